@@ -1,0 +1,38 @@
+"""Fit models to messy data with no threshold, and get honest error bars.
+
+Names load on first use, so that importing the package costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from inlier.errors import InputError as InputError
+from inlier.errors import NoFit as NoFit
+
+if TYPE_CHECKING:
+    from inlier import bayes as bayes
+    from inlier import clouds as clouds
+    from inlier import images as images
+    from inlier import io as io
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("bayes", "clouds", "images", "io", "models", "plots", "sklearn")
+_NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {}
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = ["InputError", "NoFit"]
+__all__ += _HOMES
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f"inlier.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'inlier' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBMODULES})

@@ -1,0 +1,121 @@
+"""Compiled code on disk, keyed by everything that went into it.
+
+Numba's own cache misses edits to a callee in another file and writes beside the source. Here each compiled
+function is one file, named by a hash of its bytecode and of all the functions and constants that it reaches.
+There is no index to race on, and a damaged or unwritable file only costs a compilation.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+_notice = {"always": False, "given": False}
+
+
+def announce_compilation() -> None:
+    """Give the notice about compiling even where standard error is not a terminal."""
+    _notice["always"] = True
+
+
+def cache_folder() -> Path:
+    """The folder named by `INLIER_CACHE`, or else the user's cache folder."""
+    return Path(os.environ.get("INLIER_CACHE") or platformdirs.user_cache_dir("inlier"))
+
+
+class KernelCache(NullCache):
+    """Stands in for the cache of one Numba dispatcher or callback."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        context.refresh()
+        with suppress(OSError):
+            stored = self._path(signature, context.codegen()).read_bytes()
+            checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        _give_notice()
+        return None
+
+    def save_overload(self, signature: Any, result: CompileResult) -> None:
+        if result.library.has_dynamic_globals:
+            return  # It holds addresses that are valid in this process only.
+        path, payload = self._path(signature, result.codegen), dumps(result._reduce())
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        tools = (sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        key = repr((tools, signature, *_ingredients(self._function, set())))
+        return cache_folder() / f"{self._function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
+
+
+def _give_notice() -> None:
+    if not _notice["given"] and sys.stderr and (_notice["always"] or sys.stderr.isatty()):
+        _notice["given"] = True
+        print("inlier: compiling for this machine. This happens once; later runs start at once.", file=sys.stderr)
+
+
+def _ingredients(value: Any, seen: set[int]) -> Iterator[object]:
+    """Yield, with stable reprs, all that the compiled form of `value` depends on."""
+    value = getattr(value, "py_func", None) or getattr(value, "_defn", value)  # Dispatchers and intrinsics.
+    if isinstance(value, FunctionType):
+        yield value.__module__, value.__qualname__
+        if id(value) not in seen and (hasattr(value, "compile_options") or value.__module__.startswith("inlier.")):
+            seen.add(id(value))
+            yield getattr(value, "compile_options", None)
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            for part in (value.__code__, value.__defaults__, *cells, *_globals_used(value)):
+                yield from _ingredients(part, seen)
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names
+        yield from _ingredients(value.co_consts, seen)
+    elif isinstance(value, tuple):
+        yield len(value), getattr(value, "_fields", None)
+        for item in value:
+            yield from _ingredients(item, seen)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, ModuleType | type):
+        yield value.__name__, getattr(value, "_fields", None)
+    else:
+        yield sorted(value) if isinstance(value, frozenset) else value
+
+
+def _globals_used(function: FunctionType) -> Iterator[object]:
+    """The globals that a function names, also where it reaches them through a module of this package."""
+    names = list(_names(function.__code__))
+    for value in (function.__globals__[name] for name in names if name in function.__globals__):
+        yield value
+        if isinstance(value, ModuleType) and value.__name__.startswith("inlier."):
+            yield from (vars(value)[name] for name in names if name in vars(value))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

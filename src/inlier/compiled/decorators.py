@@ -1,0 +1,56 @@
+"""`kernel` for compiled functions that Python calls, `routine` for those that only compiled code calls."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, overload
+
+import numba
+from numba.extending import register_jitable
+
+from inlier.compiled.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Floating-point liberties. None of them assumes finite values, so tests for NaN survive.
+STRICT: frozenset[str] = frozenset()  # For error-free transformations.
+FUSED = frozenset({"contract", "nsz"})
+REORDERED = FUSED | {"reassoc", "arcp"}  # Lets sums vectorise.
+
+
+def options(math: frozenset[str], allocates: bool) -> dict[str, Any]:
+    """Numba's options. Code that does not allocate needs no reference counts, so it compiles and runs faster."""
+    return {"error_model": "numpy", "fastmath": set(math) or False, "_nrt": allocates}
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, math: frozenset[str] = ..., allocates: bool = ...) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, math: frozenset[str] = FUSED, allocates: bool = True) -> Any:
+    """Compile on the first call, keep the code in the user's cache folder, and run without the interpreter lock."""
+    if function is None:
+        return partial(kernel, math=math, allocates=allocates)
+    function.compile_options = (sorted(math), allocates)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **options(math, allocates))(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+@overload
+def routine(function: Function, /) -> Function: ...
+@overload
+def routine(
+    *, math: frozenset[str] = ..., allocates: bool = ..., inline: bool = ...
+) -> Callable[[Function], Function]: ...
+def routine(
+    function: Any = None, /, *, math: frozenset[str] = FUSED, allocates: bool = False, inline: bool = False
+) -> Any:
+    """Compile into each kernel that calls it. Called from Python, it stays a plain function.
+
+    A loop vectorises only if the routines that it calls are `inline`. A routine that makes or returns an
+    array must say that it `allocates`.
+    """
+    if function is None:
+        return partial(routine, math=math, allocates=allocates, inline=inline)
+    function.compile_options = (sorted(math), allocates, inline)
+    return register_jitable(forceinline=inline, no_cfunc_wrapper=True, **options(math, allocates))(function)

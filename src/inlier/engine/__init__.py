@@ -1,0 +1,1 @@
+"""The model contract, the search, the refinement and the test against chance."""

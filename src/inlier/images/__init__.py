@@ -1,0 +1,1 @@
+"""Alignment, panoramas and measurements from images."""

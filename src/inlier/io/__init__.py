@@ -1,0 +1,1 @@
+"""Files, from and to plain arrays."""

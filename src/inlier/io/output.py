@@ -1,0 +1,31 @@
+"""Writing a file whole or not at all, and never over an input."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from inlier.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield a draft path with the same suffix, which becomes `path` only if the block succeeds."""
+    target = Path(path)
+    draft = target.parent / f".{uuid.uuid4().hex[:12]}.{target.name}"
+    try:
+        if target.exists() and any(os.path.exists(source) and target.samefile(source) for source in inputs):
+            raise InputError(f"{target} is an input, and inputs are never overwritten. Choose another output name.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {target}: it is not a regular file. Choose another output name.")
+        draft.touch(exist_ok=False)
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}. Choose another place.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,1 @@
+"""Small compiled numerics that know nothing of models."""

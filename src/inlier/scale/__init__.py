@@ -1,0 +1,1 @@
+"""Many fits at once, and fits larger than memory."""
