@@ -1,1 +1,30 @@
-"""Alignment, panoramas and measurements from images."""
+"""Fitting in photographs: alignment, panoramas and the outlines of objects. Needs the "images" extra.
+
+Images are paths or arrays, grey or RGB. Pixels have x to the right, y down, and the origin at the centre of the
+top left pixel. Names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from inlier.images.reading import read_image as read_image
+
+_NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
+    "reading": ("read_image",),
+}
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__: list[str] = []
+__all__ += _HOMES
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'inlier.images' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"inlier.images.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,194 @@
+"""From a path or an array to upright pixels, whatever the depth, channels and orientation."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inlier.errors import InputError, require
+
+cv2 = require("cv2", "images")
+Image = require("PIL.Image", "images")
+ExifTags = require("PIL.ExifTags", "images")
+
+ImageLike = str | os.PathLike[str] | ArrayLike
+
+MAX_PIXELS = 160_000_000
+FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+MM_PER_EXIF_UNIT = {2: 25.4, 3: 10.0}
+# By EXIF orientation: whether to swap the axes, and then the steps down the rows and along the columns.
+UPRIGHT = {2: (False, 1, -1), 3: (False, -1, -1), 4: (False, -1, 1)}
+UPRIGHT |= {5: (True, 1, 1), 6: (True, 1, -1), 7: (True, -1, -1), 8: (True, -1, 1)}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An upright image.
+
+    Attributes
+    ----------
+    pixels : ndarray of shape (h, w) or (h, w, 3)
+        Grey or RGB; uint8, uint16 or float32, in the units of the source. It may be the caller's own array.
+    opaque : ndarray of shape (h, w), or None
+        False where the source is transparent or not finite. None if it is so nowhere.
+    size : (width, height)
+        Of the source, which `pixels` is smaller than only if `read_image` was given `enough`.
+    focal : float or None
+        The focal length that the file states, in pixels of the source.
+    """
+
+    pixels: np.ndarray
+    opaque: np.ndarray | None
+    size: tuple[int, int]
+    focal: float | None = None
+
+    def grey(self) -> np.ndarray:
+        """Brightness as uint8. Deeper images are stretched, since few fill their type's range."""
+        grey = self.pixels if self.pixels.ndim == 2 else cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY)
+        if grey.dtype == np.uint8:
+            return grey
+        values = grey.ravel() if self.opaque is None else grey[self.opaque]
+        # Hot pixels must not set the range, unless they are all that there is.
+        low, high = np.percentile(values[:: 1 + values.size // 1_000_000], [0.01, 99.99])
+        if low == high:
+            low, high = float(values.min()), float(values.max())
+        return np.rint(np.clip((grey - low) * (255 / (high - low or 1)), 0, 255)).astype(np.uint8)
+
+
+def read_image(source: ImageLike, enough: int | None = None) -> Picture:
+    """Read a file, or check an array of shape (h, w), (h, w, 3) in RGB order, or either with alpha.
+
+    A JPEG file decodes faster at a fraction of its size, which it does where `enough` pixels remain.
+    """
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source, enough)
+    if isinstance(source, Image.Image):
+        return _from_pillow(source, source.size, _pillow_pixels(source))
+    return _from_array(source)
+
+
+def read_grey(source: ImageLike) -> np.ndarray:
+    """The brightness of an image, as uint8 of shape (h, w)."""
+    return read_image(source).grey()
+
+
+def _read_file(path: str | os.PathLike[str], enough: int | None) -> Picture:
+    with _opened(path) as file:
+        size = file.size
+        if size[0] * size[1] > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if enough:
+            fraction = math.sqrt(enough / (size[0] * size[1]))
+            file.draft(None, (math.ceil(size[0] * fraction), math.ceil(size[1] * fraction)))
+        is_deep_colour = file.mode in ("RGB", "RGBA") and ";16" in str(file.tile[:1])
+        return _from_pillow(file, size, _deep_colour_pixels(path) if is_deep_colour else _pillow_pixels(file))
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Our own limit applies.
+            file = Image.open(path)
+        with file:
+            yield file
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down first.") from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{path} is not an image in a known format. Save it as JPEG, PNG or TIFF.") from error
+    except (OSError, SyntaxError, ValueError) as error:  # Pillow's decoders raise all three.
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read {path}: {reason}. Give the path of an image file.") from error
+        raise InputError(f"{path} is damaged ({error}). Copy or export it again.") from error
+
+
+def _pillow_pixels(file: Any) -> np.ndarray:
+    if file.mode[0] in "IF":
+        return np.asarray(file)
+    mode = ("L" if file.mode in ("1", "L", "LA") else "RGB") + ("A" if file.has_transparency_data else "")
+    return np.asarray(file if file.mode == mode else file.convert(mode))
+
+
+def _deep_colour_pixels(path: str | os.PathLike[str]) -> np.ndarray:
+    """Pillow keeps only 8 bits of each colour."""
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise OSError("its pixels do not decode")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _from_pillow(file: Any, size: tuple[int, int], pixels: np.ndarray) -> Picture:
+    exif = file.getexif()
+    focal = _stated_focal(exif.get_ifd(ExifTags.IFD.Exif), size)
+    # Both libraries turn a TIFF upright as they decode it.
+    if file.format != "TIFF" and (turn := UPRIGHT.get(exif.get(ExifTags.Base.Orientation))):
+        swapped, row_step, column_step = turn
+        pixels = (pixels.swapaxes(0, 1) if swapped else pixels)[::row_step, ::column_step]
+        size = (size[1], size[0]) if swapped else size
+    picture = _from_array(pixels)
+    return Picture(picture.pixels, picture.opaque, picture.size if file.format == "TIFF" else size, focal)
+
+
+def _stated_focal(tags: dict[int, Any], size: tuple[int, int]) -> float | None:
+    def number(tag: int) -> float:
+        try:
+            return float(tags[tag])
+        except (KeyError, TypeError, ValueError):
+            return math.nan
+
+    names = ExifTags.Base
+    by_equivalent = number(names.FocalLengthIn35mmFilm) * math.hypot(*size) / FULL_FRAME_DIAGONAL_MM
+    mm_per_unit = MM_PER_EXIF_UNIT.get(tags.get(names.FocalPlaneResolutionUnit, 2), math.nan)
+    by_sensor = number(names.FocalLength) * number(names.FocalPlaneXResolution) / mm_per_unit
+    if (shot_at := max(number(names.ExifImageWidth), number(names.ExifImageHeight))) > 0:
+        by_sensor *= max(size) / shot_at
+    return next((focal for focal in (by_equivalent, by_sensor) if 0 < focal < math.inf), None)
+
+
+def _from_array(source: ArrayLike) -> Picture:
+    try:
+        array = np.asarray(source)
+    except ValueError as error:
+        raise InputError(f"An image is a path or an array of numbers, and this is neither: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"An image is a path or an array of real numbers, not {type(source).__name__} of {array.dtype}."
+        )
+    if array.ndim not in (2, 3) or array.size == 0 or array.shape[2:] > (4,):
+        raise InputError(
+            f"An image has shape (height, width), or (height, width, 3) for RGB, but this has shape {array.shape}. "
+            "Put the channels last."
+        )
+    height, width = array.shape[:2]
+    if height * width > MAX_PIXELS:
+        raise InputError(f"This image has over {MAX_PIXELS // 10**6} megapixels. Scale it down first.")
+    array = _in_known_type(array).reshape(height, width, -1)
+    opaque = None
+    if array.shape[2] in (2, 4):
+        array, alpha = array[..., :-1], np.nan_to_num(array[..., -1])
+        opaque = alpha > alpha.max() / 2
+    if array.dtype == np.float32 and not (finite := np.isfinite(array).all(axis=2)).all():
+        array, opaque = np.where(finite[..., None], array, 0), finite if opaque is None else opaque & finite
+    if opaque is not None and not opaque.any():
+        raise InputError("Every pixel of this image is transparent or NaN. Check its alpha channel.")
+    pixels = np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)
+    return Picture(pixels, None if opaque is None or opaque.all() else opaque, (width, height))
+
+
+def _in_known_type(array: np.ndarray) -> np.ndarray:
+    if array.dtype in (np.uint8, np.uint16, np.float32):
+        return array
+    if array.dtype.kind == "b":
+        return array * np.uint8(255)
+    if array.dtype.kind in "iu" and array.min() >= 0 and (top := int(array.max())) < 2**16:
+        return array.astype(np.uint8 if top < 2**8 and array.dtype.str[1:] != "u2" else np.uint16)
+    with np.errstate(over="ignore"):  # What overflows counts as not finite.
+        return array.astype(np.float32)
