@@ -14,7 +14,19 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a draft path with the same suffix, which becomes `path` only if the block succeeds."""
-    target = Path(path)
+    with _draft(Path(path), inputs) as draft:
+        yield draft
+        draft.replace(path)
+
+
+def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise now what `whole_file` would raise after the work."""
+    with _draft(Path(path), inputs):
+        pass
+
+
+@contextmanager
+def _draft(target: Path, inputs: Iterable[PathLike]) -> Iterator[Path]:
     draft = target.parent / f".{uuid.uuid4().hex[:12]}.{target.name}"
     try:
         if target.exists() and any(os.path.exists(source) and target.samefile(source) for source in inputs):
@@ -23,7 +35,6 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path
             raise InputError(f"Cannot write {target}: it is not a regular file. Choose another output name.")
         draft.touch(exist_ok=False)
         yield draft
-        draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}. Choose another place.") from error
     finally:
