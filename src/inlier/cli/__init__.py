@@ -1,1 +1,101 @@
-"""The command line."""
+"""The `inlier` command: arguments in, text out.
+
+Each command is the attribute `command` of the module with its name. It is imported only when it runs, and
+imports NumPy and the library inside its function, so that help and completion answer at once.
+"""
+
+import copy
+import difflib
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+import inlier
+from inlier.errors import InputError, NoFit
+
+COMMANDS = {
+    "warmup": "Compile everything now, so that later commands start at once.",
+}
+NO_FIT, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+EPILOG = """\b
+Examples:
+  inlier fit linear data.csv --plot fit.png
+  inlier fit circle points.xlsx --report circle.html
+  inlier fit --help
+
+Exit status: 0 done, 1 no fit, 2 bad input.
+
+\b
+Shell completion (also zsh_source, fish_source):
+  eval "$(_INLIER_COMPLETE=bash_source inlier)"
+"""
+
+
+class Commands(click.Group):
+    """Loads commands on use, and turns the library's errors into one line and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command = copy.copy(import_module(f"inlier.cli.{cmd_name}").command)
+        work = command.callback
+
+        def announce_and_work(**arguments: Any) -> None:
+            from inlier.compiled import announce_compilation
+
+            announce_compilation()
+            work(**arguments)
+
+        command.callback = announce_and_work
+        return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            close = difflib.get_close_matches(args[0], COMMANDS, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The commands are {', '.join(COMMANDS)}."
+            ctx.fail(f"No such command {args[0]!r}. {hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NoFit as error:
+            message, status = f"No fit: {error}", NO_FIT
+        except InputError as error:
+            message, status = f"Error: {error}", BAD_INPUT
+        except MemoryError:
+            message, status = "Error: Out of memory. Close other programs, or use a part of the data.", BAD_INPUT
+        except KeyboardInterrupt:
+            message, status = "Interrupted.", INTERRUPTED
+        click.echo(message, err=True)
+        raise click.exceptions.Exit(status)
+
+
+@click.group(cls=Commands, epilog=EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(inlier.__version__, prog_name="inlier")
+def group() -> None:
+    """Fit models to messy data with no threshold, and get honest error bars."""
+
+
+def main() -> None:
+    """Run the command line."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A column's name may not exist in the terminal's code page.
+    group(prog_name="inlier", max_content_width=100)

@@ -1,0 +1,125 @@
+"""What the commands have in common: options, checks of output paths, progress and printing."""
+
+import functools
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inlier.errors import InputError
+
+Callback = Callable[..., None]
+
+# Existence is left to the readers, whose messages say more than click's.
+INPUT = click.Path(allow_dash=True, readable=False)
+OUTPUT = click.Path(readable=False)
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".eps")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Seed of the search.")
+plot_option = click.option("--plot", type=OUTPUT, metavar="FILE", help="Draw the result: .png, .svg or .pdf.")
+columns_option = click.option(
+    "--columns", metavar="A,B,...", help="Columns to use, in order, by name or by number from 1."
+)
+
+_READING = {
+    "delimiter": ("CHAR", 'What separates the cells: one character, "tab" or "space".'),
+    "decimal": ("MARK", 'The decimal mark: "." or ",".'),
+    "encoding": ("NAME", "The text encoding, such as cp1250."),
+    "date_format": ("FORMAT", "How dates are written, such as %d/%m/%Y."),
+    "sheet": ("NAME", "The sheet of a workbook, by name or by number from 1."),
+}
+
+
+def table_options(command: Callback) -> Callback:
+    """Add the options that settle an ambiguous table; the command gets them as `reading`, for `read_table`."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        reading = {name: arguments.pop(name) for name in _READING}
+        command(reading=reading, **arguments)
+
+    for name, (metavar, text) in reversed(_READING.items()):
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)(gather)
+    return gather
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+    """Refuse before the work, not after it, outputs that cannot be written or would replace another file of the run."""
+    from inlier.io.output import check_writable
+
+    paths, sources = [path for path in outputs if path is not None], list(inputs)
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise InputError("Two outputs have the same name. Give each its own.")
+    for path in paths:
+        if path == "-":
+            raise InputError("An output needs a file name, since standard output carries the result.")
+        check_writable(path, sources)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not part of the result."""
+    click.echo(message, err=True)
+
+
+def print_json(result: Any) -> None:
+    """Print strict JSON: arrays become lists, and NaN and infinity become null."""
+    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[..., None]]:
+    """Show a bar on a terminal's standard error; yields `report(done=None, total=None, description=None)`."""
+    if not sys.stderr.isatty():
+        yield lambda done=None, total=None, description=None: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+
+        def report(done: float | None = None, total: float | None = None, description: str | None = None) -> None:
+            bar.update(task, completed=done, total=total, description=description)
+
+        yield report
+
+
+def check_picture_name(path: str | None) -> None:
+    """Refuse a name that ends in no known picture format."""
+    if path is not None and Path(path).suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(f"Cannot tell what kind of picture {path} is to be. End its name in .png, .svg or .pdf.")
+
+
+@contextmanager
+def figure_file(path: str, inputs: Iterable[str] = ()) -> Iterator[Any]:
+    """Yield an empty Matplotlib figure, which needs no display and is saved to `path` after the block."""
+    from matplotlib.figure import Figure
+
+    from inlier.io.output import whole_file
+    from inlier.plots import style
+
+    check_picture_name(path)
+    figure = Figure(figsize=style.FIGURE_INCHES, dpi=style.DOTS_PER_INCH, layout="constrained")
+    yield figure
+    with whole_file(path, inputs) as draft:
+        style.save(figure, draft, Path(path).suffix[1:].lower())
