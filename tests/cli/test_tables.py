@@ -71,6 +71,8 @@ SAME = {
     "english thousands": lines().replace("1234.5", '"1,234.5"').replace("41000.0", '"41,000"'),
     "minus sign": lines().replace("-", "\u2212"),
     "accounting": lines().replace("-2.75", "(2.75)"),
+    "markdown": each_row("| {} | {} |", "| x | y |\n|---|---|"),
+    "labelled header": each_row("  {}  {}", "Data:  x  y"),
     "fortran": lines().replace("0.001", "1.0D-03"),
     "utf-8 mark": lines().encode("utf-8-sig"),
     "utf-16": lines("\t").encode("utf-16"),
@@ -185,6 +187,17 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, content, o
     assert read(tmp_path, content, **setting)[1][0, 0] == first
 
 
+def test_dates_as_day_numbers_or_in_two_columns(tmp_path):
+    assert read(tmp_path, "date,v\n25570,1.5\n25572.5,2\n")[1][:, 0].tolist() == [86400, 3.5 * 86400]
+    content = "date,time,v\n1970-01-02,00:01,1.5\n1970-01-02,00:02,2\n"
+    assert read(tmp_path, content)[1][:, 0].tolist() == [86460, 86520]
+
+
+def test_a_first_row_without_values_is_not_the_header(tmp_path):
+    names, values, _ = read(tmp_path, "x,y\nNA,NA\n1,\n2,3\n4,5\n")
+    assert (names, len(values)) == (["x", "y"], 4)
+
+
 def test_any_date_format_can_be_given(tmp_path):
     assert read(tmp_path, "day,v\n19700102,5\n19700103,6\n", date_format="%Y%m%d")[1][:, 0].tolist() == [86400, 172800]
 
@@ -193,6 +206,7 @@ def test_any_date_format_can_be_given(tmp_path):
     ("content", "cause"),
     [
         ("", "is empty"),
+        ('{"x": [1,2,3],\n"y": [2,3,4]}', "JSON"),
         ("x,y\n", "no rows of numbers"),
         ("name,city\nAnn,Rome\nBob,Oslo\n", "no rows of numbers"),
         (np.random.default_rng(0).bytes(3000), "binary"),

@@ -5,7 +5,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from inlier.errors import InputError
 from inlier.io.cells import CLOCK, DATE, NUMBER
@@ -29,6 +29,7 @@ class Column:
     unit: str = ""
     is_named: bool = True
     is_typed: bool = False  # The file stores values, not their spelling.
+    clock_index: int | None = None  # For dates, the column that holds their time of day.
     sample: Sequence[str] = field(default=(), repr=False, compare=False)
 
 
@@ -83,6 +84,8 @@ def default_columns(
     numeric = [column for column in values if column.kind == NUMBER and not NEVER_VARIABLES.fullmatch(column.name)]
     numeric = [column for column in numeric if column.is_named or not _is_index(column, columns)]
     times = [column for column in values if column.kind != NUMBER]
+    if [column.kind for column in times] == [DATE, CLOCK] and len(numeric) + 1 in counts:
+        times = [replace(times[0], name=f"{times[0].name} {times[1].name}", clock_index=times[1].index)]
     if numeric and numeric[0].index == 0 and counts_rows(numeric[0].sample) and len(numeric) - 1 in counts:
         if not (numeric[0].is_named and COUNTERS.fullmatch(numeric[0].name)):
             raise InputError(

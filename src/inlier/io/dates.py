@@ -8,6 +8,17 @@ from datetime import datetime
 from inlier.io.cells import DATE_PATTERN, quote
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ("%d", "%m", "%Y"), ("%m", "%d", "%Y"), ("%Y", "%m", "%d")
+SERIAL_DAYS = "days"
+SERIAL_OF_1970, SERIAL_OF_2050 = 25_569, 54_789
+DAY_SECONDS = 86_400
+
+
+def are_serials(name: str, cells: Iterable[str]) -> bool:
+    """Whether a column is dates that have lost their formatting, and show as a spreadsheet's day numbers."""
+    days = [re.split("[.,]", cell)[0] for cell in cells if cell]
+    return name.lower() in ("date", "datum", "datetime") and all(
+        len(day) == 5 and day.isdecimal() and SERIAL_OF_1970 <= int(day) < SERIAL_OF_2050 for day in days
+    )
 
 
 def readings(cells: Iterable[str]) -> list[list[str]]:

@@ -82,6 +82,8 @@ def find_layout(text: str, name: str, delimiter: str | None) -> Layout:
     """Read the layout off the first lines of a file."""
     if not text.strip():
         raise InputError(f"{name} is empty. Export the table again.")
+    if re.match(r'\s*(\{\s*"|\[\s*[\[{]|<[?!a-zA-Z][^,;\t\n]*>\s*[<\n])', text):
+        raise InputError(f"{name} seems to be JSON, XML or HTML, not a table. Export it as CSV.")
     declared = re.match(r'"?sep=(.)"?\n', text)
     delimiter = delimiter or (declared[1] if declared else None)
     scored = []
@@ -157,6 +159,15 @@ def _is_data(row: Row, kinds: list[Kind], has_comments: bool) -> bool:
     return len(row) > filled and bool(matches) and all(matches) and not (has_comments and is_comment(row))
 
 
+def _may_be_data(row: Row, kinds: list[Kind]) -> bool:
+    matches = _matches(row, kinds)
+    return not is_comment(row) and not _is_rule(row) and (any(matches) or not matches)
+
+
+def _is_rule(row: Row) -> bool:
+    return all(re.fullmatch(r"[-=:_+]{2,}|", cell) for cell in row)
+
+
 def _find_header(above: list[Row], kinds: list[Kind], has_row_names: bool, aligned: str) -> tuple[Row, int]:
     """The names, if any, and the index of the first row below them.
 
@@ -164,8 +175,7 @@ def _find_header(above: list[Row], kinds: list[Kind], has_row_names: bool, align
     """
     width, first = len(kinds), len(above)
     # Rows with a mistyped cell are data too, and must be counted as left out.
-    mixed = list(takewhile(lambda row: len(row) == width and any(_matches(row, kinds)), reversed(above)))
-    mixed = [row for row in mixed if not is_comment(row)]
+    mixed = list(takewhile(lambda row: len(row) == width and _may_be_data(row, kinds), reversed(above)))
     first -= len(mixed)
     for pattern in (r"\s+(?![\[(])", r"\t+| {2,}"):  # Names such as "time (s)" hold spaces themselves.
         cells = re.split(pattern, aligned.strip(" \t#%"))
@@ -173,18 +183,23 @@ def _find_header(above: list[Row], kinds: list[Kind], has_row_names: bool, align
             above = [*above[:-1], cells]
     candidates = [_as_names(row, kinds, has_row_names) for row in above[:first]]
     for index in reversed(range(first)):
-        if names := candidates[index]:
+        # Between spaces, one word too many may belong to any name.
+        if (names := candidates[index]) and not (aligned and len(names) > width):
             is_units = all(UNIT.fullmatch(cell) for cell in names)
             return (candidates[index - 1] if is_units and index and candidates[index - 1] else names), first
         if not is_comment(above[index]) and first - index > 2:
             break
-    if mixed:
-        return mixed[-1], first + 1  # Names that are numbers, as in "wavelength,400,500".
+    if len(mixed) == 1 and any(_matches(mixed[0], kinds)):
+        return mixed[0], first + 1  # Names that are numbers, as in "wavelength,400,500".
     return [], first
 
 
 def _as_names(row: Row, kinds: list[Kind], has_row_names: bool) -> Row:
     """The row as one name for each column, or nothing if it cannot be a header."""
+    if _is_rule(row):
+        return []
+    if row[0].endswith(":") and len(row) == len(kinds) + 1:
+        row = row[1:]
     if is_comment(row) and not (row[0] in ("#", "%") and len(row) == len(kinds)):
         row = [re.sub(COMMENT, "", row[0]).strip(), *row[1:]]
         row = row if row[0] else row[1:]

@@ -15,7 +15,7 @@ from inlier.errors import InputError
 from inlier.io import sources
 from inlier.io.cells import CLOCK, DATE, NUMBER, quote
 from inlier.io.columns import Column, printable
-from inlier.io.dates import count_matches
+from inlier.io.dates import SERIAL_DAYS, are_serials, count_matches
 from inlier.io.delimited import open_delimited
 from inlier.io.layout import SAMPLE_ROWS, column_kinds
 from inlier.io.output import PathLike
@@ -159,5 +159,7 @@ def _describe(table: Table, names: list[str], typed_kinds: dict[int, str]) -> li
         sample = [row[index] for row in rows]
         is_typed = index in typed_kinds
         kind, unit = (typed_kinds[index], "") if is_typed else column_kinds([[cell] for cell in sample], 1)[0]
-        columns.append(Column(index, name or f"column {index + 1}", kind, unit, bool(name), is_typed, sample))
+        if kind == NUMBER and are_serials(name, sample):
+            kind, unit = DATE, SERIAL_DAYS
+        columns.append(Column(index, name or f"column {index + 1}", kind, unit, bool(name), is_typed, sample=sample))
     return columns

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -50,6 +50,8 @@ class Table:
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         self.database = duckdb.connect(config=settings | {"temp_directory": folder.name})
         self.database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        # This optimiser would run the patterns meant for unusual cells on every cell, at 17 times the cost.
+        self.database.execute("SET disabled_optimizers = 'common_subexpressions'")
         self._decimal, self._date_format = decimal, date_format
 
     def close(self) -> None:
@@ -173,6 +175,12 @@ class Table:
 
     def _value_sql(self, column: Column) -> str:
         cell = f"c{column.index}"
+        if column.clock_index is not None:
+            day, clock = self.columns[column.index], self.columns[column.clock_index]
+            return f"({self._value_sql(day)} + {self._value_sql(clock)})"
+        if column.kind == DATE and column.unit == dates.SERIAL_DAYS:
+            days = self._value_sql(replace(column, kind=NUMBER, unit=""))
+            return f"(({days} - {dates.SERIAL_OF_1970}) * {dates.DAY_SECONDS})"
         if column.is_typed:
             return f"epoch({cell})" if column.kind in (DATE, CLOCK) else f"{cell}::DOUBLE"
         if column.kind == DATE:
