@@ -1,0 +1,32 @@
+site_name: inlier
+site_description: Fit models to messy data with no threshold, and get honest error bars.
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false # It would load from another host.
+exclude_docs: |
+  *.py
+markdown_extensions:
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options:
+              warnings: false
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - A first fit: index.md
+  - Tasks:
+      - Tables: tables.md

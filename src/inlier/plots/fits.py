@@ -1,0 +1,198 @@
+"""Pictures of one fit or of several, by family: regression, shape or matches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inlier.plots import style
+from inlier.plots.outlines import outline
+
+CURVE_POINTS = 400
+MOST_MATCHES = 1_500
+MOST_IN_LEGEND = 12
+FAR = 5.0  # An outlier this many widths of the inliers away would squash them, and is left off the chart.
+RESIDUAL_RANGE = 3.0  # In thresholds.
+
+
+@dataclass(frozen=True)
+class View:
+    """What a picture of one fit shows.
+
+    Each array in `data` is (n, columns), and `names` has one name for each of all their columns. `residuals` are
+    comparable with `threshold`, and NaN for rows that took no part.
+    """
+
+    model: Any
+    family: str
+    data: Sequence[np.ndarray]
+    names: Sequence[str]
+    inliers: np.ndarray
+    residuals: np.ndarray
+    threshold: float
+    band: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @property
+    def outliers(self) -> np.ndarray:
+        return ~self.inliers & ~np.isnan(self.residuals)
+
+
+def is_three_d(family: str, data: Sequence[np.ndarray]) -> bool:
+    return family != "regression" and data[0].shape[1] >= 3
+
+
+def add_panels(figure: Any, view: View) -> tuple[Any, Any]:
+    """Add axes for the fit and, below them, axes for its residuals."""
+    three_d = is_three_d(view.family, view.data)
+    figure.set_figheight(figure.get_figwidth() * (0.75 if view.family == "regression" else 0.95))
+    grid = figure.add_gridspec(2, 1, height_ratios=(3 if view.family == "regression" else 4.5, 1))
+    top = figure.add_subplot(grid[0], projection="3d") if three_d else style.tidy(figure.add_subplot(grid[0]))
+    return top, style.tidy(figure.add_subplot(grid[1], sharex=top if view.family == "regression" else None))
+
+
+def draw_fit(view: View, ax: Any) -> None:
+    """Draw the inliers, the outliers and the model."""
+    inliers = {"label": _counted(view.inliers, "inlier"), "color": style.INLIER, "marker": "o"}
+    outliers = {"label": _counted(view.outliers, "outlier"), "color": style.OUTLIER, "marker": "x"}
+    points = _positions(view, ax)
+    if view.outliers.any():
+        _draw_rows(view, ax, points, view.outliers, outliers, faint=True)
+    _draw_rows(view, ax, points, view.inliers, inliers)
+    _draw_model(view, ax, points[view.inliers], style.MODEL, labelled=True)
+    _frame(view, ax, points, view.inliers, view.outliers)
+
+
+def draw_structures(views: Sequence[View], rest: View, ax: Any) -> None:
+    """Draw several fits of the same data; the inliers of `rest` are the rows that belong to none."""
+    points, taken = _positions(rest, ax), np.zeros(len(rest.inliers), bool)
+    if rest.inliers.any():
+        look = {"label": f"{rest.inliers.sum():,} in none", "color": style.CLUTTER, "marker": "x"}
+        _draw_rows(rest, ax, points, rest.inliers, look, faint=True)
+    for index, view in enumerate(views):
+        name = f"{index}: {type(view.model).__name__.lower()}, {view.inliers.sum():,}"
+        look = style.structure_style(index) | {"label": name if index < MOST_IN_LEGEND else "_"}
+        _draw_rows(view, ax, points, view.inliers, look)
+        _draw_model(view, ax, points[view.inliers], look["color"], labelled=False)
+        taken |= view.inliers
+    _frame(rest, ax, points, taken if views else rest.inliers, rest.inliers & ~taken)
+
+
+def draw_residuals(view: View, ax: Any) -> None:
+    """Draw the residuals against x, the fitted value or the row, with those far off at the edge."""
+    position, label = abscissa(view)
+    limit = RESIDUAL_RANGE * view.threshold if view.threshold > 0 else np.inf
+    is_far = np.abs(view.residuals) > limit
+    points = np.column_stack([position, np.clip(view.residuals, -limit, limit)])
+    groups = (
+        (view.outliers & ~is_far, style.OUTLIER, "x"),
+        (view.outliers & is_far & (view.residuals > 0), style.OUTLIER, "^"),
+        (view.outliers & is_far & (view.residuals < 0), style.OUTLIER, "v"),
+        (view.inliers, style.INLIER, "o"),
+    )
+    for rows, color, marker in groups:
+        style.scatter(ax, points[rows], crowd=len(points), color=color, marker=marker)
+    ax.axhline(0, color=style.MODEL, linewidth=0.8)
+    if np.isfinite(view.threshold):
+        for side in (1, -1) if (view.residuals < 0).any() else (1,):
+            ax.axhline(side * view.threshold, color=style.MODEL, linewidth=0.8, linestyle="--")
+    ax.set(xlabel=style.literal(label), ylabel="residual")
+
+
+def draw_histogram(view: View, ax: Any, noise: float) -> None:
+    """Draw the distribution of the inliers' residuals, and over signed ones the normal curve of the noise."""
+    residuals = view.residuals[view.inliers]
+    bins = int(np.clip(np.sqrt(len(residuals)), 5, 60))
+    ax.hist(residuals, bins=bins if np.ptp(residuals) > 0 else 1, density=True, color=style.BAND, edgecolor="white")
+    if noise > 0 and (residuals < 0).any():
+        scores = np.linspace(-4, 4, CURVE_POINTS)
+        density = np.exp(-(scores**2) / 2) / (noise * np.sqrt(2 * np.pi))
+        ax.plot(noise * scores, density, color=style.MODEL, label="normal noise")
+    ax.set(xlabel="residual of the inliers", yticks=[])
+    style.legend(ax)
+
+
+def abscissa(view: View) -> tuple[np.ndarray, str]:
+    """What to draw a row against, and its name."""
+    if view.family != "regression":
+        return np.arange(1.0, len(view.inliers) + 1), "row"
+    if view.data[0].shape[1] == 1 or view.model is None:
+        return view.data[0][:, 0], view.names[0]
+    return view.model(view.data[0]), f"fitted {view.names[-1]}"
+
+
+def _counted(rows: np.ndarray, noun: str) -> str:
+    return f"{rows.sum():,} {noun}{'s' * int(rows.sum() != 1)}"
+
+
+def _positions(view: View, ax: Any) -> np.ndarray:
+    """Where each row is drawn. Flat axes show 3-D data from above."""
+    if view.family == "regression":
+        return np.column_stack([abscissa(view)[0], view.data[1][:, 0]])
+    return view.data[0][:, : 3 if ax.name == "3d" else 2]
+
+
+def _is_paired(view: View) -> bool:
+    return view.family == "matches" and view.data[0].shape == view.data[1].shape
+
+
+def _draw_rows(
+    view: View, ax: Any, points: np.ndarray, rows: np.ndarray, look: dict[str, Any], faint: bool = False
+) -> None:
+    if not _is_paired(view):
+        style.scatter(ax, points[rows], crowd=len(points), **look)
+        return
+    shown = np.flatnonzero(rows)[style.thin(int(rows.sum()), MOST_MATCHES)]
+    starts, ends = points[shown], view.data[1][shown, : points.shape[1]]
+    # One line with gaps draws far faster than a line for each match.
+    strokes = np.stack([starts, ends, np.full_like(ends, np.nan)], axis=1).reshape(-1, points.shape[1])
+    opacity = float(np.clip((3 if faint else 8) / np.sqrt(len(shown) + 1), 0.08, 0.35 if faint else 0.8))
+    ax.plot(*strokes.T, color=look["color"], linewidth=0.6, alpha=opacity, zorder=1 if faint else 2)
+    style.scatter(ax, starts, crowd=min(len(points), MOST_MATCHES), **look)
+
+
+def _draw_model(view: View, ax: Any, own: np.ndarray, color: str, labelled: bool) -> None:
+    look: dict[str, Any] = {"color": color, "linewidth": 1.4, "label": "fit" if labelled else "_", "zorder": 3}
+    if view.family == "regression" and len(own):
+        x = np.linspace(own[:, 0].min(), own[:, 0].max(), CURVE_POINTS)
+        if view.data[0].shape[1] > 1:
+            ax.plot(x, x, **look)
+            return
+        ax.plot(x, view.model(x), **look)
+        if view.band is not None and np.isfinite(band := view.band(x)).all():
+            ax.fill_between(x, *band.T, color=style.BAND, alpha=0.45, linewidth=0, label="95 % band", zorder=1.5)
+    elif view.family == "shape":
+        lines = outline(view.model, view.data[0][view.inliers])
+        for index, line in enumerate(lines):
+            mesh = {"linewidth": 0.5, "alpha": 0.7} if len(lines) > 1 else {}
+            ax.plot(*line[:, : own.shape[1]].T, **(look | mesh | ({"label": "_"} if index else {})))
+
+
+def _frame(view: View, ax: Any, points: np.ndarray, main: np.ndarray, others: np.ndarray) -> None:
+    """Set the limits, the aspect, the names of the axes and the legend."""
+    names = [abscissa(view)[1], view.names[-1]] if view.family == "regression" else view.names[: points.shape[1]]
+    for axis, name in zip("xyz", names, strict=False):
+        ax.set(**{f"{axis}label": style.literal(name)})
+    if main.any() and not _is_paired(view):
+        _set_limits(ax, points[main], points[others], same_units=view.family != "regression")
+    if view.family != "regression":
+        ax.set_aspect("equal", adjustable="datalim")
+    if view.family == "matches" and ax.name != "3d" and not ax.yaxis_inverted():
+        ax.invert_yaxis()  # As in an image.
+    if view.family == "matches" and _is_paired(view):
+        ax.plot(*np.empty((points.shape[1], 0)), color=style.CLUTTER, linewidth=0.6, label="to its match")
+    style.legend(ax)
+
+
+def _set_limits(ax: Any, main: np.ndarray, others: np.ndarray, same_units: bool) -> None:
+    low, high = main.min(axis=0), main.max(axis=0)
+    width = np.full(len(low), (high - low).max()) if same_units else high - low
+    reach = FAR * np.where(width > 0, width, np.inf)
+    is_near = ((others >= low - reach) & (others <= high + reach)).all(axis=1)
+    if is_near.all():
+        return
+    seen = np.vstack([low, high, others[is_near]])
+    for axis, start, stop in zip("xyz", seen.min(axis=0), seen.max(axis=0), strict=False):
+        margin = 0.05 * (stop - start) or 0.05 * width.max() or 1.0
+        ax.set(**{f"{axis}lim": (start - margin, stop + margin)})
+    ax.plot(*np.empty((len(low), 0)), linestyle="none", label=f"{(~is_near).sum():,} off the chart")
