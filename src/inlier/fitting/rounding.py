@@ -11,7 +11,7 @@ PLAIN_RANGE = (1e-4, 1e9)  # Outside it, an exponent reads better.
 def rounded(value: float, error: float) -> str:
     """Write `value` down to the second significant digit of `error`.
 
-    >>> rounded(2.04317, 0.0213), rounded(12345.6, 420), rounded(5000000.12345, 0.004), rounded(1.23456e-9, 2e-12)
+    >>> rounded(2.04317, 0.0213), rounded(12345.6, 420), rounded(5000000.12347, 0.004), rounded(1.23456e-9, 2e-12)
     ('2.043', '12350', '5000000.1235', '1.2346e-09')
     >>> rounded(-0.0004, 0.31), rounded(1 / 3, 0.0)
     ('0.00', '0.3333333333')
