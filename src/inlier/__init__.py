@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from inlier import clouds as clouds
     from inlier import images as images
     from inlier import io as io
+    from inlier.bayes import Track as Track
+    from inlier.bayes import track as track
 
 __version__ = "0.1.0"
 
 _SUBMODULES = ("bayes", "clouds", "images", "io", "models", "plots", "sklearn")
-_NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {}
+_NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
+    "inlier.bayes": ("Track", "track"),
+}
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = ["InputError", "NoFit"]
 __all__ += _HOMES

@@ -1,0 +1,101 @@
+"""One coordinate of a track: an integrated random walk, with its smoothness chosen by maximum likelihood."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from inlier.bayes import linear
+from inlier.bayes.gaussian import from_root
+from inlier.bayes.motion import integrator
+from inlier.bayes.sensor import Sensor
+from inlier.bayes.series import line_up
+from inlier.bayes.steps import LOG_PEAK, NIS
+
+ORDERS = (2, 3)  # Nearly constant velocity, and nearly constant acceleration.
+FEWEST_FOR_ACCELERATION = 12
+NARROWEST = 0.15  # The smoother's width in typical time steps, where it all but passes through every reading.
+WIDTH_RATIO = 3.0  # Between the widths first tried.
+VAGUE = 1e6  # The prior's deviation, as a multiple of the noise.
+LARGEST_MISS = 1e100  # Keeps sums of squares finite.
+
+
+class Tuning(NamedTuple):
+    """What was learned about one coordinate."""
+
+    log_likelihood: float
+    order: int
+    log_width: float
+    noise: float
+
+
+class Curve(NamedTuple):
+    """One smoothed coordinate."""
+
+    position: np.ndarray
+    stderr: np.ndarray
+    velocity: np.ndarray
+    velocity_stderr: np.ndarray
+
+
+class Smoother:
+    """Smooths any column of readings taken at the sorted times `clock`.
+
+    It filters with a reading noise of 1. The true level then follows from the innovations, and only the width is
+    left to search for.
+    """
+
+    def __init__(self, clock: np.ndarray) -> None:
+        gaps = np.diff(clock)
+        self.clock, self._tick = clock, float(np.median(gaps[gaps > 0]))
+        self._log_widths = np.arange(math.log(NARROWEST), math.log(4 * clock[-1] / self._tick), math.log(WIDTH_RATIO))
+        self._tables = {}
+        for order in ORDERS:
+            series = line_up(clock, None, clock / self._tick, None, None, Sensor(np.eye(1, order), 1.0))
+            self._tables[order] = (
+                linear.motion_table(integrator(order, 1, 1.0), series),
+                linear.sensor_table(series, order),
+            )
+
+    def tune(self, column: np.ndarray, least_noise: float, rough: bool) -> Tuning:
+        """The likeliest order, width and noise. A `rough` answer has the nearest of a few widths, and order 2."""
+        from scipy.optimize import minimize_scalar
+
+        present = np.isfinite(column)
+        times = np.unique(self.clock[present])
+        orders = ORDERS if len(times) >= FEWEST_FOR_ACCELERATION else ORDERS[:1]
+        # The first readings only pin down the vague prior. Leaving them out makes the orders comparable.
+        counted = present & (self.clock > times[orders[-1] - 1])
+        count = np.count_nonzero(counted)
+        tried: list[Tuning] = []
+
+        def cost(log_width: float, order: int) -> float:
+            reports = self._filter(column / least_noise, order, log_width, smooth=False).reports
+            squares, log_peaks = reports[:, NIS][counted].sum(), reports[:, LOG_PEAK][counted].sum()
+            variance = max(squares / count, 1.0)
+            noise = least_noise * math.sqrt(variance)
+            total = log_peaks - squares / (2 * variance) - count * math.log(noise)
+            tried.append(Tuning(float(total), order, log_width, noise))
+            return -total
+
+        for order in orders[: 1 if rough else None]:
+            best = self._log_widths[np.argmin([cost(log_width, order) for log_width in self._log_widths])]
+            if not rough:
+                bounds = (max(best - math.log(WIDTH_RATIO), self._log_widths[0]), best + math.log(WIDTH_RATIO))
+                minimize_scalar(cost, bounds=bounds, args=(order,), method="bounded", options={"xatol": 0.03})
+        return max(tried)
+
+    def smooth(self, column: np.ndarray, tuning: Tuning) -> Curve:
+        """The curve through the readings that are not NaN."""
+        record = self._filter(column / tuning.noise, tuning.order, tuning.log_width, smooth=True)
+        run = record.finish(np.zeros(tuning.order, dtype=bool), None)
+        mean, std = run.mean * tuning.noise, run.std * tuning.noise
+        return Curve(mean[:, 0], std[:, 0], mean[:, 1] / self._tick, std[:, 1] / self._tick)
+
+    def _filter(self, column: np.ndarray, order: int, log_width: float, smooth: bool) -> linear.Record:
+        (motions, sensors), roughness = self._tables[order], math.exp(-order * log_width)
+        readings = np.clip(column, -LARGEST_MISS, LARGEST_MISS)[:, None]
+        prior = from_root(np.zeros(order), VAGUE * max(roughness, 1.0) * np.eye(order))
+        record = linear.Record(prior, readings.shape, smooth)
+        linear.run_linear(record, motions._replace(noises=motions.noises * roughness), sensors, readings, False)
+        return record
