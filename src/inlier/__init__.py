@@ -16,12 +16,35 @@ if TYPE_CHECKING:
     from inlier import io as io
     from inlier.bayes import Track as Track
     from inlier.bayes import track as track
+    from inlier.fitting.api import fit as fit
+    from inlier.fitting.ransac import Ransac as Ransac
+    from inlier.fitting.ransac import trials as trials
+    from inlier.fitting.result import Fit as Fit
+    from inlier.models.circle import Circle as Circle
+    from inlier.models.homography import Homography as Homography
+    from inlier.models.line import Line as Line
+    from inlier.models.linear import Linear as Linear
+    from inlier.models.plane import Plane as Plane
+    from inlier.models.polynomial import Polynomial as Polynomial
+    from inlier.scale.batch import fit_batch as fit_batch
 
 __version__ = "0.1.0"
 
 _SUBMODULES = ("bayes", "clouds", "images", "io", "models", "plots", "sklearn")
 _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.bayes": ("Track", "track"),
+    "inlier.fitting.api": ("fit",),
+    "inlier.fitting.ransac": ("Ransac", "trials"),
+    "inlier.fitting.result": ("Fit",),
+    "inlier.models": (
+        "Circle",
+        "Homography",
+        "Line",
+        "Linear",
+        "Plane",
+        "Polynomial",
+    ),
+    "inlier.scale.batch": ("fit_batch",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = ["InputError", "NoFit"]

@@ -1,7 +1,42 @@
-"""How this package uses Numba: two decorators, C callbacks, and a cache that sees edits to callees."""
+"""How this package uses Numba: three decorators, calls by address, and a cache that sees edits to callees."""
 
 from inlier.compiled.cache import announce_compilation
 from inlier.compiled.decorators import FUSED, REORDERED, STRICT, kernel, routine
-from inlier.compiled.pointers import call, compile_callback
+from inlier.compiled.pointers import (
+    address_of,
+    bits_of,
+    call,
+    call_python,
+    check_signals,
+    compile_callback,
+    floats_at,
+    integers_at,
+    keep_alive,
+    shift_right,
+)
+from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, stage
 
-__all__ = ["FUSED", "REORDERED", "STRICT", "announce_compilation", "call", "compile_callback", "kernel", "routine"]
+__all__ = [
+    "FUSED",
+    "REORDERED",
+    "STRICT",
+    "Flags",
+    "Floats",
+    "Indices",
+    "Matrix",
+    "address_of",
+    "announce_compilation",
+    "bits_of",
+    "call",
+    "call_python",
+    "check_signals",
+    "compile_callback",
+    "floats_at",
+    "integers_at",
+    "keep_alive",
+    "kernel",
+    "record",
+    "routine",
+    "shift_right",
+    "stage",
+]

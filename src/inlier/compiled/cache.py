@@ -45,6 +45,9 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         context.refresh()
+        for ingredient in _ingredients(self._function, set()):
+            if hasattr(ingredient, "link"):
+                ingredient.link()  # A stage is called by name, so it must be there first.
         with suppress(OSError):
             stored = self._path(signature, context.codegen()).read_bytes()
             checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]

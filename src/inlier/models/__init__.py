@@ -1,1 +1,21 @@
-"""One file per model or family."""
+"""One file per model or family. Listing a class in `MODELS` gives it its name in `fit` and on the command line."""
+
+from inlier.engine.model import Model
+from inlier.models.circle import Circle
+from inlier.models.homography import Homography
+from inlier.models.line import Line
+from inlier.models.linear import Linear
+from inlier.models.plane import Plane
+from inlier.models.polynomial import Polynomial
+
+MODELS: dict[str, type[Model]] = {
+    model.name: model
+    for model in (
+        Linear,
+        Polynomial,
+        Line,
+        Plane,
+        Circle,
+        Homography,
+    )
+}

@@ -1,0 +1,54 @@
+"""From whatever users pass to one table of float64, a column to a row of memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inlier.errors import InputError
+
+Array = NDArray[np.float64]
+
+
+def as_numbers(value: Any, name: str) -> Array:
+    """A real array, not copied where it is one already. Masked entries become NaN, dates seconds since 1970."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        if array.dtype.kind in "Mm":
+            start = np.datetime64(0, "s") if array.dtype.kind == "M" else np.timedelta64(0, "s")
+            array = (array - start) / np.timedelta64(1, "s")
+        elif array.dtype.kind == "O" and hasattr(value, "to_numpy"):
+            array = value.to_numpy(dtype=float, na_value=np.nan)
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"`{name}` must be real numbers in rows of equal length ({error}).") from None
+    return np.where(np.ma.getmaskarray(value), np.nan, array) if np.ma.isMaskedArray(value) else array
+
+
+def as_rows(value: Any, name: str) -> Array:
+    """An (n, k) array, from (n,), (n, k) or OpenCV's (n, 1, k)."""
+    array = as_numbers(value, name)
+    if array.ndim == 2:
+        return array
+    if array.ndim == 1:
+        return array[:, None]
+    if array.ndim == 3 and array.shape[1] == 1:
+        return array[:, 0]
+    raise InputError(f"`{name}` must have one row for each observation, but its shape is {array.shape}.")
+
+
+def stack_columns(arrays: Sequence[Array], columns: int) -> Array:
+    """A (columns, n) copy. Columns that the arrays do not fill, such as normals that a residual ignores, are 0."""
+    table, start = np.empty((columns, len(arrays[0]))), 0
+    for array in arrays:
+        stop = start + array.shape[1]
+        table[start:stop] = array.T
+        start = stop
+    if start < columns:
+        table[start:] = 0.0
+    return table

@@ -1,0 +1,160 @@
+"""The one consensus loop: draw, drop hopeless candidates early, polish the leaders, and stop when sure."""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import Floats, Indices, address_of, floats_at, keep_alive, routine, stage
+from inlier.engine.job import GAUSS_MIXTURE, RUNGS, Job
+from inlier.engine.ladder import (
+    credit_within,
+    ladder_score,
+    log_tests,
+    raise_to_measured_chance,
+    rung_height,
+    share_for_score,
+    tally,
+    uniform_chance,
+)
+from inlier.engine.mixture import refine_mixture, start_mixture
+from inlier.engine.probability import log_choose, samples_needed
+from inlier.engine.requests import copy_vector, measure
+from inlier.engine.sampling import propose
+from inlier.linalg.dense import copy_into
+
+FIRST_LOOK = 64  # Rows scored before the first chance to drop a candidate. Each later look doubles them.
+LOOKS = 8
+DROP_DEVIATIONS = 2.33  # A look drops 1 % of the candidates that would just have reached the bar.
+POLISH_SHARE = 0.8  # Of the best raw score: what a candidate needs to be polished.
+POLISH_ROUNDS, POLISH_TOLERANCE = 6, 0.05
+LEAST_BATCH, MOST_BATCH = 16, 1024  # Samples between two polishes.
+LEAST_TRIALS, LEAST_TRIALS_WITH_THRESHOLD = 96, 32
+SPECIFIC_CHANCE = 0.01  # A rung that chance fills more than this says little about the share of inliers.
+CROSSING_ROUNDS = 4
+
+
+@stage
+def _raise_bar(job: Job, score: float, bar: Indices) -> None:
+    """Tabulate, for each look and rung, the fewest rows with which a candidate may still reach `score`."""
+    chance = floats_at(job.chance, RUNGS)
+    # Blind draws have hardly had a chance to hit a share below this, so looking for one only costs time.
+    findable = 0.0 if job.ranked else 0.5 * (0.05 / (job.trials + 256)) ** (1 / job.sample_size)
+    for rung in range(RUNGS):
+        if job.threshold:
+            share = score / job.count if rung == 0 else 2.0
+        else:
+            share = share_for_score(job, max(score, log_tests(job) / 2), chance[rung]) * job.total_credit / job.count
+        for look in range(LOOKS):
+            # The square root of a Poisson count has a deviation of one half.
+            root = math.sqrt(max(share, findable) * (FIRST_LOOK << look)) - DROP_DEVIATIONS / 2
+            bar[look * RUNGS + rung] = job.count if share > 1 else int(root * root) if root > 0 else 0
+
+
+@stage
+def _survives(job: Job, vector: int, bar: Indices, counts: Indices) -> bool:
+    """Measure a candidate on ever more rows, and give up once it is behind on every rung."""
+    top, done = job.threshold if job.threshold else rung_height(job, 0), 0
+    for rung in range(RUNGS):
+        counts[rung] = 0
+    for look in range(LOOKS):
+        stop = FIRST_LOOK << look
+        if stop >= job.count:
+            break
+        measure(job, vector, done, stop)
+        tally(floats_at(job.squared + 8 * done, stop - done), top, counts)
+        done, ahead = stop, False
+        for rung in range(RUNGS):
+            ahead |= counts[rung] >= bar[look * RUNGS + rung]
+        if not ahead:
+            return False
+    if done == FIRST_LOOK:
+        done = 0  # `measure` cannot cross into the next block from the middle of one.
+    measure(job, vector, done, job.count)
+    return True
+
+
+@routine
+def _score(job: Job, chance: Floats) -> tuple[float, int]:
+    if job.threshold:
+        return credit_within(job, job.threshold, not job.textbook), 0
+    return ladder_score(job, chance)
+
+
+@stage
+def _polish(job: Job, leader: int, rung: int) -> tuple[float, int]:
+    """Refine a raw candidate into `vector` and `sigma`, and score the result."""
+    copy_vector(job, job.vector, leader)
+    chance = np.empty(RUNGS)
+    copy_into(chance, floats_at(job.chance, RUNGS))
+    if job.textbook:
+        measure(job, job.vector, 0, job.count)
+        return _score(job, chance)
+    start_mixture(job, (job.threshold if job.threshold else rung_height(job, rung)) / (1 + job.residual_size**0.5))
+    refine_mixture(job, GAUSS_MIXTURE, POLISH_ROUNDS, POLISH_TOLERANCE)
+    if not job.threshold:
+        raise_to_measured_chance(job, CROSSING_ROUNDS, chance)
+    return _score(job, chance)
+
+
+@stage
+def _trials_needed(job: Job, score: float, rung: int) -> float:
+    """Samples after which a model that beats the one just scored would have been drawn."""
+    if job.threshold:
+        share = credit_within(job, job.threshold, False) / job.count
+        if share >= job.stop_ratio:
+            return 0.0
+    else:
+        # A tighter structure could reach the same score with fewer rows.
+        chance, rung = floats_at(job.chance, RUNGS), min(rung + 1, RUNGS - 1)
+        while rung < RUNGS - 1 and chance[rung] > SPECIFIC_CHANCE and chance[rung + 1] < 1:
+            rung += 1
+        share = share_for_score(job, max(score, log_tests(job)), chance[rung - (chance[rung] == 1)])
+        share *= job.total_credit / job.count
+    least = 1 if job.textbook else LEAST_TRIALS_WITH_THRESHOLD if job.threshold else LEAST_TRIALS
+    return max(samples_needed(min(share, 1.0), job.sample_size, job.confidence), least)
+
+
+@stage
+def search(job: Job) -> bool:
+    """Leave the best model in `vector` with its `sigma`, or say that no sample gave a model."""
+    chance, picks = floats_at(job.chance, RUNGS), np.empty(job.sample_size, np.int64)
+    uniform_chance(job, job.grid, chance)
+    bar, counts = np.zeros(LOOKS * RUNGS, np.int64), np.zeros(RUNGS, np.int64)
+    leader, best = np.empty(job.size), np.empty(job.size)
+    best_raw, best_score, best_sigma, needed = 0.0, -1.0, 0.0, math.inf
+    every_sample = 8 * math.exp(min(log_choose(job.count, job.sample_size), 50.0))
+    leader_score, leader_rung = -1.0, 0
+    if job.has_start:
+        copy_vector(job, address_of(leader), job.template)
+        measure(job, job.template, 0, job.count)
+        leader_score, leader_rung = _score(job, chance)
+    while job.trials < min(needed, every_sample, job.max_trials):
+        batch = 1 if job.textbook else min(max(job.trials // 2, LEAST_BATCH), MOST_BATCH)
+        for _ in range(
+            0 if leader_score >= 0 else int(min(batch, needed + 1 - job.trials, job.max_trials - job.trials))
+        ):
+            for solution in range(propose(job, picks)):
+                candidate = job.candidates + 8 * solution * job.size
+                if not _survives(job, candidate, bar, counts):
+                    continue
+                score, rung = _score(job, chance)
+                if score > leader_score and (score > POLISH_SHARE * best_raw or best_score < 0):
+                    copy_vector(job, address_of(leader), candidate)
+                    leader_score, leader_rung = score, rung
+                    best_raw = max(best_raw, score)
+                    if job.count > FIRST_LOOK:
+                        _raise_bar(job, max(score, POLISH_SHARE * best_raw), bar)
+        if leader_score >= 0:
+            score, rung = _polish(job, address_of(leader), leader_rung)
+            if score > best_score:
+                copy_vector(job, address_of(best), job.vector)
+                best_score, best_sigma, needed = score, job.sigma, _trials_needed(job, score, rung)
+            leader_score = -1.0
+        if job.count > FIRST_LOOK and best_score >= 0:
+            _raise_bar(job, POLISH_SHARE * best_raw, bar)
+    job.ran_out = job.max_trials < min(needed, every_sample)
+    if best_score >= 0:
+        copy_into(floats_at(job.vector, job.size), best)
+        job.sigma = best_sigma
+    keep_alive(leader)
+    return best_score >= 0

@@ -1,0 +1,81 @@
+"""With few rows a noise estimate is too shaky to reject any, so each rejection must pass an exact test.
+
+Under Gaussian noise, the cost of a subset over the cost of the whole follows a Beta law. Bonferroni's bound
+pays for the choice of the subset.
+"""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import Floats, floats_at, routine, stage
+from inlier.engine.job import GIVEN_WEIGHTS, Job
+from inlier.engine.optimiser import minimise
+from inlier.engine.probability import gaussian_reach, log_beta_tail, log_choose
+from inlier.engine.requests import measure
+from inlier.linalg.dense import copy_into, rank_of
+
+FEW_SPARE_ROWS = 22  # Beyond those that the parameters use up.
+LEAST_TESTABLE_DOF = 9
+REJECTION_LEVEL = 0.005
+
+
+@routine
+def has_few_rows(job: Job) -> bool:
+    return job.residual_size * (job.held - FEW_SPARE_ROWS) <= job.free
+
+
+@stage
+def _fit_nearest(job: Job, kept: int, tolerance: float) -> float:
+    """Least squares on the `kept` rows nearest the current model. Returns the largest of their new residuals."""
+    squared, weight, largest = floats_at(job.squared, job.count), floats_at(job.weight, job.count), 0.0
+    for row in range(job.count):
+        weight[row] = rank_of(squared, row) < kept
+    minimise(job, GIVEN_WEIGHTS, tolerance, 100)
+    for row in range(job.count):
+        largest = max(largest, squared[row] if weight[row] else 0.0)
+    return math.sqrt(largest)
+
+
+@routine
+def _is_justified(job: Job, costs: Floats, kept: int, whole: int) -> bool:
+    """Whether the best `kept` rows fit too well to be just the lucky part of `whole` clean ones."""
+    dropped, dof = whole - kept, job.residual_size * kept - job.free
+    if dof < 1:
+        return False
+    # Bonferroni counts subsets that overlap as separate chances. That overcounts most where a few rows are
+    # dropped and many degrees of freedom remain, and not at all where few remain.
+    overcount = (1 + dof / 6) ** (min(dropped, 4) - 1.0) if 4 * dropped <= whole else 1 / (dropped * dropped)
+    tail = log_beta_tail(costs[kept] / costs[whole], dof / 2, job.residual_size * dropped / 2)
+    return log_choose(whole, dropped) + tail < math.log(REJECTION_LEVEL * overcount)
+
+
+@stage
+def choose_among_few(job: Job) -> int:
+    """Grow the inliers one by one from `vector`, fit the largest set that holds up, and return its size."""
+    least = min(job.sample_size, job.count)
+    vectors, costs = np.empty((job.count + 1) * job.size), np.empty(job.count + 1)
+    vector, chosen = floats_at(job.vector, job.size), least if job.threshold else job.count
+    measure(job, job.vector, 0, job.count)
+    for kept in range(least, job.count + 1):
+        copy_into(vectors[kept * job.size :], vector)
+        if _fit_nearest(job, kept, 1e-4) <= job.threshold:
+            chosen = max(chosen, kept)
+        # On a grid a perfect fit is luck, worth no more than the rounding error.
+        costs[kept] = max(job.cost, max(job.residual_size * kept - job.free, 1) * job.grid * job.grid / 3)
+    for kept in range(0 if job.threshold else job.count - 1, least, -1):
+        if _is_justified(job, costs, kept, chosen):
+            chosen = kept
+    copy_into(vector, vectors[chosen * job.size :][: job.size])
+    measure(job, job.vector, 0, job.count)
+    largest = _fit_nearest(job, chosen, 1e-16)
+    dof = job.residual_size * chosen - job.free
+    job.noise = math.sqrt(job.cost / dof) if dof > 0 else 0.0
+    job.sigma = max(job.noise, job.grid if job.noise > 1e-6 * job.grid else job.rounding)
+    # The boundary must fall in the gap between the rows that were kept and the rest.
+    squared, weight = floats_at(job.squared, job.count), floats_at(job.weight, job.count)
+    job.cutoff = max(gaussian_reach(job.residual_size) * job.sigma, 1.001 * largest)
+    for row in range(job.count):
+        if not weight[row]:
+            job.cutoff = min(job.cutoff, (largest + math.sqrt(squared[row])) / 2)
+    return chosen

@@ -1,0 +1,121 @@
+"""Where the data lie, how large they are, and how finely they were recorded."""
+
+import numpy as np
+
+from inlier.compiled import Floats, Indices, floats_at, routine, stage
+from inlier.engine.job import COMMON_SCALE, MATCHES, SCALE_PER_COLUMN, UNSCALED, Job
+from inlier.linalg.dense import rank_of
+
+SURVEYED_ROWS = 96
+LEAST_NOISE = 1e-13  # In extents: what the arithmetic of a fit leaves.
+FINEST_GRID = 2.0**-17  # In ranges: a finer grid lies below the ladder.
+GRID_TOLERANCE = 1e-4
+LEAST_WIDTH = 0.01  # In extents, so that flat data still have a volume.
+
+
+@routine
+def _grid_step(values: Floats, spread: float) -> float:
+    """The step of the grid that at least three levels lie on, by Euclid's algorithm, or 0."""
+    step = spread
+    for value in values:
+        gap = abs(value - values[0])
+        while True:
+            remainder = abs(gap - step * np.rint(gap / step))
+            if remainder <= GRID_TOLERANCE * step:
+                break
+            gap, step = step, remainder
+            if not step > FINEST_GRID * spread:
+                return 0.0
+        step = spread / np.rint(spread / step)  # Errors grow in the remainders; the spread is exact.
+    return step if step < 0.75 * spread else 0.0
+
+
+@stage
+def _sort_column(job: Job, column: int, chosen: Indices, ordered: Floats) -> None:
+    raw, values = floats_at(job.table, (job.columns, job.length))[column], np.empty(len(ordered))
+    for index in range(len(values)):
+        values[index] = raw[chosen[index]]
+    for index in range(len(values)):
+        ordered[rank_of(values, index)] = values[index]
+
+
+@stage
+def find_resolution(job: Job, chosen: Indices) -> None:
+    """Set `rounding` and `grid` in raw units, from the columns that the residual is measured in."""
+    table = floats_at(job.table, (job.columns, job.length))
+    values, step, job.rounding = np.empty(min(len(chosen), SURVEYED_ROWS)), np.inf, 0.0
+    for column in range(job.split, job.coordinates):
+        low, high, single = np.inf, -np.inf, True
+        for index in range(len(values)):
+            values[index] = value = table[column, chosen[index]]
+            low, high, single = min(low, value), max(high, value), single and np.float32(value) == value
+        column_step = _grid_step(values, high - low) if high > low else np.inf
+        step, typical = min(step, column_step), np.inf
+        for index in range(0, len(values), 4):  # The least of a few maxima, so that a wild value does not count.
+            typical = min(typical, max(abs(values[index]), abs(values[index - 1]), abs(values[index // 2])))
+        # Whole numbers fit a float32 too, but they are exact.
+        precision = 2.0**-23 if single and column_step == 0 else 2.0**-52
+        job.rounding = max(job.rounding, precision * typical)
+    job.grid = step / 2 if step < np.inf else 0.0
+
+
+@stage
+def _survey_column(job: Job, column: int, chosen: Indices) -> None:
+    """Set the column's median and its width, which a minority of wild values does not move."""
+    count = min(len(chosen), SURVEYED_ROWS)
+    ordered, tenth = np.empty(count), (count - 1) // 10
+    _sort_column(job, column, chosen, ordered)
+    median, deviation = ordered[count // 2], np.inf
+    for index in range(count - count // 2):
+        deviation = min(deviation, max(median - ordered[index], ordered[index + count // 2] - median))
+    width = (ordered[count - 1 - tenth] - ordered[tenth]) / 0.8
+    if deviation > 0:
+        width = min(width, 20 * deviation)
+    if not width > 0:  # Nearly constant, as a dummy variable is.
+        raw = floats_at(job.table, (job.columns, job.length))[column]
+        for row in chosen:
+            width = max(width, abs(raw[row] - median))
+    floats_at(job.center, job.columns)[column] = median
+    floats_at(job.extent, job.columns)[column] = width
+
+
+@routine
+def widest(extent: Floats, start: int, stop: int) -> float:
+    width = 0.0
+    for column in range(start, stop):
+        width = max(width, extent[column])
+    return width
+
+
+@stage
+def find_frame(job: Job, chosen: Indices) -> None:
+    """Choose the centre and scale of each column, and put the job's lengths into working units."""
+    center, scale = floats_at(job.center, job.columns), floats_at(job.scale, job.columns)
+    extent = floats_at(job.extent, job.columns)
+    for column in range(job.coordinates):
+        _survey_column(job, column, chosen)
+    source, target = widest(extent, 0, job.split), widest(extent, job.split, job.coordinates)
+    for column in range(job.columns):
+        if column >= job.coordinates or job.scaling == UNSCALED:
+            center[column], scale[column] = 0.0, 1.0
+            continue
+        width = source if column < job.split else target
+        if job.scaling == COMMON_SCALE:
+            width = max(source, target)
+        elif job.scaling == SCALE_PER_COLUMN:
+            width = extent[column]
+        if not job.centred:
+            center[column], width = 0.0, max(width, abs(center[column]))
+        scale[column] = width if width > 0 else abs(center[column]) if center[column] else 1.0
+    for column in range(job.coordinates):
+        extent[column] /= scale[column]
+    job.raw_factor = scale[job.coordinates - 1]
+    job.unit = target / job.raw_factor if target > 0 else 1.0
+    job.rounding = max(job.rounding / job.raw_factor, LEAST_NOISE * job.unit)
+    job.least_sigma = job.grid = max(job.grid / job.raw_factor, job.rounding)
+    job.threshold = job.raw_threshold / job.raw_factor
+    job.density = job.span
+    if job.family == MATCHES:
+        for column in range(job.split, job.coordinates):
+            width = max(extent[column] / job.unit, LEAST_WIDTH)
+            job.density /= width ** (job.residual_size / (job.coordinates - job.split))

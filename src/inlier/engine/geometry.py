@@ -1,0 +1,182 @@
+"""What the engine knows of a model: its sizes, and one C function made of the model's scalar routines."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from numba import types
+
+from inlier.compiled import Floats, Matrix, compile_callback, floats_at, integers_at, routine
+from inlier.engine.job import BLOCK, COMMON_SCALE, Job
+
+SOLVE, ERRORS, JACOBIANS, STEP, REFRAME = range(5)
+DEFAULT_MAX_TRIALS = 200_000
+SOLVER_BUDGET, LEAST_MAX_TRIALS = 2e7, 100
+
+_POINTER = types.CPointer(types.float64)
+_SIGNATURE = types.int64(types.int64, types.int64, _POINTER, _POINTER, _POINTER, types.int64)
+_SIZE_NAMES = ("columns", "sample_size", "residual_size", "free", "size", "solutions")
+_COLUMNS, _SAMPLE_SIZE, _RESIDUAL_SIZE, _FREE, _SIZE, _SOLUTIONS = (
+    getattr(Job, name).offset // 8 for name in _SIZE_NAMES
+)
+
+
+@routine(inline=True)
+def _add_step(vector: Floats, delta: Floats, moved: Floats) -> None:
+    for entry in range(len(delta)):
+        moved[entry] += delta[entry]
+
+
+@routine(inline=True)
+def _always(vector: Floats) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Routines:
+    """A model's mathematics, as inline routines on its *vector*: `size` numbers, laid out as the model likes.
+
+    Attributes
+    ----------
+    solve : (sample, vectors) -> int
+        Write the models through the (sample_size, columns) `sample`, which it may destroy, and count them.
+        Each row of `vectors` arrives with the constants in place. A degenerate sample gives 0.
+    residual : (vector, row, error)
+        Write the `residual_size` components of a row's error. Infinity means that the row cannot be placed.
+    jacobian : (vector, row, slopes)
+        Write every entry of the (residual_size, free) derivative of the error along the free directions.
+    step : (vector, delta, moved)
+        Move along the free directions. `moved` arrives as a copy of `vector`. It may clamp to a constraint.
+        By default `delta` is added to the first entries.
+    reframe : (vector, center, scale, result)
+        Write the same model, constants included, for the data `(row - center) / scale`, in its canonical form.
+        `result` arrives as a copy of `vector`. It serves both ways, since the inverse map has the same form.
+    allowed : (vector) -> bool
+        Whether the constraints hold. It is asked after each solve and step.
+    """
+
+    solve: Callable[[Matrix, Matrix], int]
+    residual: Callable[[Floats, Floats, Floats], None]
+    jacobian: Callable[[Floats, Floats, Matrix], None]
+    reframe: Callable[[Floats, Floats, Floats, Floats], None]
+    step: Callable[[Floats, Floats, Floats], None] = _add_step
+    allowed: Callable[[Floats], bool] = _always
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Geometry:
+    """A model at one size. Make each once, since it holds its compiled code.
+
+    Attributes
+    ----------
+    routines : Routines, or a Python function that answers the same requests (see `python_model`)
+    family : REGRESSION, SHAPE or MATCHES
+        Decides what chance looks like.
+    columns : int
+        Numbers in a row. The last `extras` of them, such as normals, are neither scaled nor coordinates.
+    split : int
+        Coordinates before the side that the residual is measured in: x, or the source of a match.
+    free : int
+        Degrees of freedom, with no gauge freedom left.
+    size, constants : int
+        Length of the vector, and of its tail that holds options and not the estimate.
+    span : float
+        The largest size (length, area) of the model inside a unit box.
+    needs_area : bool
+        Whether inliers that lie along a straight line fail to determine the model.
+    fixed_sizes : bool
+        Compile the sizes in, so that loops over a row unroll. Otherwise one compilation serves all sizes.
+    """
+
+    routines: Routines | Callable[..., int] = field(repr=False)
+    family: int
+    columns: int
+    sample_size: int
+    free: int
+    size: int
+    split: int = 0
+    extras: int = 0
+    residual_size: int = 1
+    constants: int = 0
+    solutions: int = 1
+    span: float = 1.0
+    scaling: int = COMMON_SCALE
+    centred: bool = True
+    needs_area: bool = False
+    fixed_sizes: bool = True
+    max_trials: int = DEFAULT_MAX_TRIALS
+
+    @cached_property
+    def blank_job(self) -> Job:
+        """A job with this model's part filled in, to be copied."""
+        shared = (*_SIZE_NAMES, "family", "scaling", "centred", "split", "needs_area", "span", "max_trials")
+        job = Job(**{name: getattr(self, name) for name in shared}, coordinates=self.columns - self.extras)
+        job.confidence, job.stop_ratio, job.most_sigma = 0.99, math.inf, math.inf
+        if isinstance(self.routines, Routines):
+            sizes = tuple(getattr(self, name) * self.fixed_sizes for name in _SIZE_NAMES)
+            job.kernels, job.blocks_per_call = _compile(self.routines, sizes), 1
+        else:
+            job.python_kernels, job.blocks_per_call = id(self.routines), 256  # A call into Python is dear.
+        return job
+
+
+def affordable_trials(sample_size: int) -> int:
+    """The most samples for a solver that takes cubic time. A wide sample is dear, and hardly ever clean."""
+    return int(min(max(SOLVER_BUDGET / sample_size**3, LEAST_MAX_TRIALS), DEFAULT_MAX_TRIALS))
+
+
+_ADDRESSES: dict[tuple[Routines, tuple[int, ...]], int] = {}
+
+
+def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
+    """Wrap scalar routines into loops over blocks. A size of 0 is read from the job at run time."""
+    solve, residual, jacobian = routines.solve, routines.residual, routines.jacobian
+    step, reframe, allowed = routines.step, routines.reframe, routines.allowed
+    fixed = sizes[0] > 0
+
+    def kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
+        job = integers_at(job_address, _SOLUTIONS + 1)
+        columns, sample_size, residual_size, free, size, solutions = (
+            sizes
+            if fixed
+            else (job[_COLUMNS], job[_SAMPLE_SIZE], job[_RESIDUAL_SIZE], job[_FREE], job[_SIZE], job[_SOLUTIONS])
+        )
+        vector, blocks = floats_at(model, size), (count + BLOCK - 1) // BLOCK
+        rows = floats_at(given, (blocks, columns, BLOCK))
+        if request == ERRORS:
+            errors = floats_at(result, (blocks, residual_size, BLOCK))
+            for block in range(blocks):
+                for row in range(min(BLOCK, count - block * BLOCK)):
+                    residual(vector, rows[block, :, row], errors[block, :, row])
+            return 0
+        if request == JACOBIANS:
+            slopes = floats_at(result, (blocks, residual_size, free, BLOCK))
+            for block in range(blocks):
+                for row in range(min(BLOCK, count - block * BLOCK)):
+                    jacobian(vector, rows[block, :, row], slopes[block, :, :, row])
+            return 0
+        vectors = floats_at(result, (solutions, size))
+        if request == REFRAME:
+            frame = floats_at(given, (2, columns))
+            reframe(vector, frame[0], frame[1], vectors[0])
+            return 0
+        if request == STEP:
+            step(vector, floats_at(given, free), vectors[0])
+            found = 1
+        else:
+            found = solve(floats_at(given, (sample_size, columns)), vectors)
+        kept = 0
+        for solution in range(found):
+            if allowed(vectors[solution]):
+                for entry in range(size if kept < solution else 0):
+                    vectors[kept, entry] = vectors[solution, entry]
+                kept += 1
+        return kept
+
+    if (routines, sizes) not in _ADDRESSES:
+        parts = (residual.__module__.rpartition(".")[2], solve.__name__, residual.__name__, step.__name__, *sizes)
+        kernels.__name__ = kernels.__qualname__ = "_".join(map(str, parts))
+        _ADDRESSES[routines, sizes] = compile_callback(kernels, _SIGNATURE)
+    return _ADDRESSES[routines, sizes]

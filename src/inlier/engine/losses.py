@@ -1,0 +1,93 @@
+"""Every loss, as the weight that it gives a row. They serve all models."""
+
+import math
+
+from inlier.compiled import Floats, floats_at, routine, stage
+from inlier.engine.job import (
+    CAUCHY,
+    FAR,
+    GAUSS_MIXTURE,
+    GIVEN_WEIGHTS,
+    HUBER,
+    LEAST_SQUARES,
+    STUDENT_MIXTURE,
+    TUKEY,
+    Job,
+)
+from inlier.engine.probability import decay, half_power
+
+STUDENT_DOF = 3.0
+LEAST_KEPT = 1e-6  # Of a row's residual, once its own pull on the model is allowed for.
+REMOTE_LEVERAGE = 4.0  # A row with more than this many times the mean leverage is distrusted in proportion.
+
+
+@routine
+def peak_density(sigma: float, dimension: int, student: bool) -> float:
+    """The height of the inliers' law at zero."""
+    log_peak = -dimension * math.log(sigma * math.sqrt(2 * math.pi))
+    if student:
+        half = STUDENT_DOF / 2
+        log_peak += math.lgamma(half + dimension / 2) - math.lgamma(half) - dimension / 2 * math.log(half)
+    return math.exp(log_peak)
+
+
+@routine(inline=True)
+def law(standard_square: float, dimension: int, student: bool) -> tuple[float, float]:
+    """The inliers' density relative to its peak, and the factor by which the law damps a row's pull."""
+    if student:
+        shrink = 1 / (1 + standard_square * (1 / STUDENT_DOF))
+        return half_power(shrink, int(STUDENT_DOF) + dimension), shrink * (1 + dimension / STUDENT_DOF)
+    return decay(standard_square * 0.5), 1.0
+
+
+@routine(inline=True)
+def _weigh_mixture(job: Job, first: int, leverage: Floats, kept: Floats, fading: Floats, student: bool) -> None:
+    """Judge each row against the fit that the others would give."""
+    count, dimension, precision = len(kept), job.residual_size, 1 / (job.sigma * job.sigma)
+    squared, weight = floats_at(job.squared + 8 * first, count), floats_at(job.weight + 8 * first, count)
+    posterior = floats_at(job.posterior + 8 * first, count)
+    against = job.background / (job.inlier_mass * peak_density(job.sigma, dimension, student))
+    remoteness = job.weight_total * dimension / (REMOTE_LEVERAGE * job.free)
+    tail = 2 / (STUDENT_DOF + dimension) if student else 0.0
+    for row in range(count):
+        sharpness = 1 / (kept[row] * (kept[row] + leverage[row]))
+        density, damping = law(squared[row] * precision * sharpness, dimension, student)
+        density *= half_power(kept[row] * kept[row] * sharpness, dimension)
+        doubt = against * max(1.0, leverage[row] * remoteness * sharpness * (kept[row] + leverage[row]))
+        belief = density / (density + doubt) if (squared[row] < FAR) & (density > 0) else 0.0
+        posterior[row], weight[row] = belief, belief * damping
+        fading[row] = damping * (1 - belief + tail) * precision
+
+
+@stage
+def weigh(job: Job, first: int, leverage: Floats, kept: Floats, fading: Floats) -> None:
+    """Set `weight` and `posterior` for one block from its residuals.
+
+    `leverage` is per unit of weight. Also written: `kept`, the share of a residual that the row's own pull
+    leaves, and `fading`, which is -2 d log(weight) / d squared.
+    """
+    count, loss, bound = len(kept), job.loss, job.cutoff * job.cutoff
+    squared, weight = floats_at(job.squared + 8 * first, count), floats_at(job.weight + 8 * first, count)
+    posterior = floats_at(job.posterior + 8 * first, count)
+    for row in range(count):
+        kept[row] = max(1 - weight[row] * leverage[row], LEAST_KEPT) if leverage[row] > 0 else 1.0
+    if loss == GAUSS_MIXTURE:
+        _weigh_mixture(job, first, leverage, kept, fading, False)
+        return
+    if loss == STUDENT_MIXTURE:
+        _weigh_mixture(job, first, leverage, kept, fading, True)
+        return
+    for row in range(count):
+        square = squared[row]
+        if loss == GIVEN_WEIGHTS:
+            value, fade = weight[row], 0.0
+        elif loss == HUBER:
+            value, fade = (1.0, 0.0) if square <= bound else (math.sqrt(bound / square), 1 / square)
+        elif loss == CAUCHY:
+            value, fade = bound / (bound + square), 2 / (bound + square)
+        elif loss == TUKEY:
+            value, fade = ((1 - square / bound) ** 2, 4 / (bound - square)) if square < bound else (0.0, 0.0)
+        else:
+            value, fade = 1.0 if loss == LEAST_SQUARES or square <= bound else 0.0, 0.0
+        weight[row] = posterior[row] = value if square < FAR else 0.0
+        fading[row] = fade

@@ -1,0 +1,178 @@
+"""The Python half of the model contract: a frozen dataclass that converts to and from its vector."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inlier.engine.arrays import Array, as_numbers, as_rows, stack_columns
+from inlier.engine.geometry import Geometry
+from inlier.engine.problem import Problem
+from inlier.errors import InputError
+
+M = TypeVar("M")
+
+
+class Setup(NamedTuple):
+    """A model made ready for the engine.
+
+    `vector` is a valid model in raw units with the constants in place. `arrays` are the data in the engine's order:
+    the side that the residual is measured in comes after the other, and extras such as normals come last.
+    """
+
+    geometry: Geometry
+    vector: Array
+    arrays: tuple[Array, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Configured(Generic[M]):
+    """A model class with its options, as `Class.of(...)` returns it."""
+
+    model: type[M]
+    options: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """A subclass is a frozen dataclass with `eq=False`. It writes `setup`, `encode` and `decode`."""
+
+    name: ClassVar[str]
+    family: ClassVar[str]  # "regression", "shape" or "matches".
+    data_names: ClassVar[tuple[str, ...]]
+    degenerate_when: ClassVar[str]  # Ends the sentence "The data do not determine a circle: ...".
+    anchored: ClassVar[bool] = False  # Whether `anchor` must be called.
+
+    @classmethod
+    def of(cls, **options: Any) -> Configured[Self]:
+        """This model with options, to pass to `fit` in place of the class."""
+        return Configured(cls, options)
+
+    @classmethod
+    def setup(cls, *arrays: Any, **options: Any) -> Setup:
+        """Check the widths of the (n, k) arrays and the options, which an override names as keywords."""
+        raise NotImplementedError
+
+    def encode(self, *arrays: Any) -> Setup:
+        """This model's vector, for measuring these (n, k) arrays, whose widths it checks."""
+        raise NotImplementedError
+
+    @classmethod
+    def decode(cls, vector: Array, geometry: Geometry) -> Self:
+        """The model of a raw vector, which it may keep. Encoding it again must give the same residuals, bit for bit."""
+        raise NotImplementedError
+
+    def anchor(self, centroid: Array) -> Self:
+        """The same model, described from the point nearest the inliers' centroid."""
+        return self
+
+    @classmethod
+    def undetermined(cls, vector: Array, variances: Array) -> str | None:
+        """A reason why a vector in working units, with these variances of its free directions, says too little."""
+        return None
+
+    def starting_vector(self, setup: Setup, *arrays: Array) -> Array:
+        """This model's vector with the constants of `setup`."""
+        own = self.encode(*arrays)
+        if own.geometry.size != setup.geometry.size:
+            raise InputError(f"`start` is a {self.name} of another size than these data and options ask for.")
+        estimated = setup.geometry.size - setup.geometry.constants
+        return np.concatenate([own.vector[:estimated], setup.vector[estimated:]])
+
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray | list | tuple):
+                fields[name] = array = np.array(value, dtype=float)
+                array.setflags(write=False)
+            elif isinstance(value, np.generic):
+                fields[name] = value.item()
+
+    def __eq__(self, other: object) -> bool:
+        names = (field.name for field in dataclasses.fields(self))
+        return type(other) is type(self) and all(np.array_equal(getattr(self, n), getattr(other, n)) for n in names)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self.parameter_vector().tolist()))
+
+    @classmethod
+    def convert(cls, data: tuple[Any, ...]) -> tuple[Array, ...]:
+        """Users' data as (n, k) arrays of equal length. A shape also takes its coordinates one by one."""
+        names = cls.data_names
+        apart = cls.family == "shape" and len(data) > 1
+        if len(data) != len(names) and not apart:
+            raise InputError(
+                f"A {cls.name} is fitted to {len(names)} array{'s' * (len(names) > 1)}, {' and '.join(names)}, "
+                f"but {len(data)} were given. Pass options by keyword."
+            )
+        arrays = tuple([as_rows(value, names[0 if apart else index]) for index, value in enumerate(data)])
+        if len(arrays) > 1 and len({len(array) for array in arrays}) > 1:
+            lengths = " and ".join(str(len(array)) for array in arrays)
+            raise InputError(f"The arrays must have one row for each observation, but they have {lengths} rows.")
+        if apart and any(array.shape[1] != 1 for array in arrays):
+            raise InputError(f"A {cls.name} is fitted to one array of points, or to one array for each coordinate.")
+        return (np.hstack(arrays),) if apart else arrays
+
+    def residuals(self, *data: ArrayLike) -> Array:
+        """The residual of each row, in the data's units and not squared. It is NaN for a row that is not finite."""
+        geometry, vector, arrays = self.encode(*self.convert(data))
+        return Problem(geometry, stack_columns(arrays, geometry.columns), vector).labels()[0]
+
+    def parameters(self) -> dict[str, Any]:
+        """The fields that make up `Fit.params`, in order."""
+        shown = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
+        return {name: value for name, value in shown.items() if value is not None}
+
+    def parameter_vector(self) -> Array:
+        return np.concatenate([np.ravel(value) for value in self.parameters().values()], dtype=float)
+
+    def parameter_names(self) -> list[str]:
+        return [
+            f"{name}[{','.join(map(str, index))}]" if index else name
+            for name, value in self.parameters().items()
+            for index in np.ndindex(np.shape(value))
+        ]
+
+    def split_parameters(self, params: ArrayLike) -> dict[str, Any]:
+        """Cut flat `params` into pieces shaped as this model's parameters."""
+        flat, names = as_numbers(params, "start").astype(float).ravel(), self.parameter_names()
+        if len(flat) != len(names):
+            raise InputError(f"`start` must hold {len(names)} numbers ({', '.join(names)}), but holds {len(flat)}.")
+        pieces = {}
+        for name, value in self.parameters().items():
+            piece, flat = flat[: np.size(value)], flat[np.size(value) :]
+            pieces[name] = piece.reshape(np.shape(value))[()]
+        return pieces
+
+    def with_parameters(self, params: ArrayLike) -> Self:
+        """A model like this one with other `params`."""
+        pieces = self.split_parameters(params)
+        return dataclasses.replace(
+            self, **{f.name: pieces[f.name] for f in dataclasses.fields(self) if f.name in pieces}
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """What a saved fit holds: every field, and the parameters derived from them."""
+        return self.parameters() | {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        return cls(**{f.name: description[f.name] for f in dataclasses.fields(cls) if f.name in description})
+
+
+def require_width(model: type[Model], array: Array, name: str, least: int, most: int | None = None) -> int:
+    """Check that an array has from `least` to `most` columns (by default exactly `least`), and return how many."""
+    width, most = array.shape[1], most or least
+    if len(array) == 0 and width < least:
+        return least  # An empty list has no width; the caller reports the lack of rows.
+    if not least <= width <= most:
+        wanted = least if least == most else f"{least} to {most}"
+        raise InputError(
+            f"A {model.name} needs `{name}` of shape (n, {wanted}), but these have shape {array.shape}. "
+            "Pass one observation per row, such as np.column_stack([x, y])."
+        )
+    return width

@@ -1,0 +1,70 @@
+"""Residuals that stay on one side along a stretch of the data: the mark of a wrong model."""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import Floats, floats_at, stage
+from inlier.engine.job import BLOCK, REGRESSION, SHAPE, Job, blocked
+from inlier.engine.layout import gather_points, principal_axes
+from inlier.engine.probability import log_choose
+from inlier.linalg.dense import rank_of
+
+LOOKED_AT = 2 * BLOCK
+LEAST_RUN = 3
+SMOOTH_SHARE = 0.3
+REJECTED_RUN_LEVEL, SIGN_RUN_LEVEL = 0.01, 0.002
+
+
+@stage
+def _find_positions(job: Job, positions: Floats) -> None:
+    """Where each row lies along the model: at its x, its fitted value, or along the inliers' long axis."""
+    rows, errors = blocked(job.rows, job.columns, job), blocked(job.errors, 1, job)
+    if job.family == REGRESSION:
+        for row in range(len(positions)):
+            values, error = rows[row // BLOCK, :, row % BLOCK], errors[row // BLOCK, 0, row % BLOCK]
+            position = values[0] if job.split == 1 else values[job.split] - error
+            positions[row] = position if math.isfinite(position) else math.inf
+        return
+    inliers, posterior = np.empty(len(positions), np.bool_), floats_at(job.posterior, len(positions))
+    for row in range(len(positions)):
+        inliers[row] = posterior[row] > 0.5
+    along = principal_axes(gather_points(job, inliers, 0, 2), np.empty(2))[0]
+    for row in range(len(positions)):
+        position = along[0] * rows[row // BLOCK, 0, row % BLOCK] + along[1] * rows[row // BLOCK, 1, row % BLOCK]
+        positions[row] = position if position == position else math.inf
+
+
+@stage
+def _surprising_run(errors: Floats, least: float, roughness: float, level: float) -> int:
+    """The longest smooth run of errors beyond `least` on one side, if its chance under shuffling is below `level`."""
+    for sign in (1.0, -1.0):
+        total = length = longest = 0
+        for row in range(len(errors)):
+            beyond = sign * errors[row] > least
+            # Clutter past the end of a structure may lie on one side too, but it does not follow a curve.
+            smooth = abs(errors[row] - errors[row - 1]) < roughness + SMOOTH_SHARE * abs(errors[row])
+            length = (length + 1 if smooth else 1) if beyond else 0
+            total, longest = total + beyond, max(longest, length)
+        log_chance = math.log(len(errors) - total + 1) + log_choose(total, longest) - log_choose(len(errors), longest)
+        if longest >= LEAST_RUN and log_chance < math.log(level):
+            return longest
+    return 0
+
+
+@stage
+def find_run(job: Job, boundary: float) -> None:
+    """Set `run_length` from a run of rejected rows or, failing that, of any residuals."""
+    is_line = job.family == SHAPE and job.coordinates == job.sample_size == 2
+    if job.residual_size > 1 or not (is_line or job.family == REGRESSION):
+        return
+    count = min(job.count, LOOKED_AT)
+    positions, ordered = np.empty(count), np.empty(count)
+    _find_positions(job, positions)
+    errors, root_weight = floats_at(job.errors, count), floats_at(job.root_weight, count)
+    for row in range(count):
+        ordered[rank_of(positions, row)] = errors[row] * root_weight[row]
+    job.run_length = _surprising_run(ordered, boundary, boundary, REJECTED_RUN_LEVEL)
+    job.run_rejected = job.run_length > 0
+    if not job.run_rejected:
+        job.run_length = _surprising_run(ordered, 2 * job.grid, boundary, SIGN_RUN_LEVEL)

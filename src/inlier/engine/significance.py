@@ -1,0 +1,174 @@
+"""The test against chance: how many models this good would structureless data give?"""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import Flags, floats_at, routine, stage
+from inlier.engine.frame import widest
+from inlier.engine.job import BLOCK, CHANCE, CLUMPS, FOUND, MATCHES, ON_A_LINE, REGRESSION, RUNGS, SHAPE, Job, blocked
+from inlier.engine.ladder import (
+    SAME_SITE,
+    log_tests,
+    raise_to_measured_chance,
+    rung_height,
+    tally,
+    uniform_chance,
+)
+from inlier.engine.layout import count_neighbours, gather_points, mark_main_line, principal_axes
+from inlier.engine.probability import ball_volume, log_binomial_tail, log_choose
+from inlier.engine.randomness import scramble
+from inlier.engine.working_set import find_firsts, focus
+from inlier.linalg.dense import inner
+
+MOST_LOG_FALSE_ALARMS = math.log(0.1)
+OVERWHELMING = -60.0  # So far beyond chance that a closer look cannot change the verdict.
+PREVIEW_ROWS = 2 * BLOCK
+QUICK_CROSSINGS, FULL_CROSSINGS = 4, 96
+FLANK_SHARE = 0.7  # Of the thickness at which the model would cover all the data.
+CLUMPY_GROWTH = 1.45  # Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
+LINE_SIGMAS, LEAST_LINE_ROWS = 5.0, 8
+BLOB_THICKNESS, MOST_THICKNESS = 0.8, 0.42
+
+
+@stage
+def _occupied_cells(job: Job, counted: Flags, limit: float) -> int:
+    """Rows within `limit`, with one counted per cell, on whichever side and offset of the grid has fewest."""
+    rows, squared = blocked(job.rows, job.columns, job), floats_at(job.squared, job.count)
+    members, count = np.empty(job.count + 1, np.int64), 0
+    for row in range(job.count):
+        members[count] = row
+        count += counted[row] & (squared[row] < limit * limit)
+    keys, firsts, fewest = np.empty(count, np.int64), np.empty(count, np.int64), count
+    for grid in range(4):
+        start, stop = (0, job.split) if grid < 2 else (job.split, job.coordinates)
+        cells_per_length = 1 / (max(limit / job.unit, SAME_SITE) * widest(floats_at(job.extent, stop), start, stop))
+        for column in range(start, stop):
+            for index in range(count):
+                place = rows[members[index] // BLOCK, column, members[index] % BLOCK] * cells_per_length
+                cell = int(np.floor(min(max(place, -1e9), 1e9) + (grid & 1) / 2))
+                keys[index] = scramble((keys[index] if column > start else 0) ^ cell)
+        fewest = min(fewest, find_firsts(keys, firsts))
+    return fewest
+
+
+@stage
+def _test_matches(job: Job, counted: Flags, floor: float, crossings: int) -> float:
+    """Against matches paired at random."""
+    chance, hopes, counts = np.empty(RUNGS), np.empty(RUNGS), np.zeros(RUNGS, np.int64)
+    uniform_chance(job, floor, chance)
+    raise_to_measured_chance(job, crossings, chance)
+    tally(floats_at(job.squared, job.count), rung_height(job, 0), counts)
+    for rung in range(RUNGS):
+        hopes[rung] = log_binomial_tail(counts[rung] - job.sample_size, job.count - job.sample_size, chance[rung])
+    best = 0.0
+    while best + log_tests(job) > OVERWHELMING:  # Counting cells is dear, so take the rungs in order of promise.
+        rung = 0
+        for other in range(RUNGS):
+            rung = other if hopes[other] < hopes[rung] else rung
+        if not hopes[rung] < best:
+            break
+        hopes[rung], cells = 0.0, _occupied_cells(job, counted, rung_height(job, rung))
+        tries = max(job.total_credit, cells) - job.sample_size
+        best = min(best, log_binomial_tail(cells - job.sample_size, tries, chance[rung]))
+    return log_tests(job) + best
+
+
+@routine
+def _count_within(job: Job, counted: Flags, limit: float) -> int:
+    squared, total = floats_at(job.squared, job.count), 0
+    for row in range(len(squared)):
+        total += counted[row] & (squared[row] < limit * limit)
+    return total
+
+
+@stage
+def _test_flanks(job: Job, counted: Flags, sigma: float, half_length: float, cluster: float) -> float:
+    """Against data that are smooth across the model: the band must be twice as dense as its surroundings."""
+    dimension, best = job.residual_size, 0.0
+    flank = min(half_length, job.unit * FLANK_SHARE * (2 / (job.span * ball_volume(1.0, dimension))) ** (1 / dimension))
+    tries = _count_within(job, counted, flank) / cluster - job.sample_size
+    for sigmas in (1.0, 1.5, 2.0, 3.0):
+        band = (sigmas + math.sqrt(dimension) - 1) * sigma
+        hits = _count_within(job, counted, band) / cluster - job.sample_size
+        best = min(best, log_binomial_tail(hits, tries, (2 * band / flank) ** float(dimension)))
+    return log_tests(job) + best
+
+
+@routine
+def _test_thinness(job: Job, inliers: int, sigma: float, breadth: float) -> float:
+    """Against a blob: a shape that holds nearly all rows needs only to be clearly thinner than it is broad."""
+    thickness = max(job.noise, sigma / 2) / breadth
+    if 4 * inliers < 3 * job.count or not thickness < MOST_THICKNESS:
+        return math.inf
+    dof = job.residual_size * inliers - job.free
+    return math.log(10.0) + log_choose(job.count, inliers) + dof * math.log(job.span * thickness / BLOB_THICKNESS)
+
+
+@stage
+def _discount_line(job: Job, inliers: Flags, on_line: Flags, counted: Flags) -> None:
+    """Any number of rows along a line tell no more about the model than two of them."""
+    place = spared = 0
+    for row in range(job.count):
+        if inliers[row]:
+            spared += on_line[place]
+            counted[row] = not on_line[place] or spared <= 2
+            place += 1
+
+
+@stage
+def _assess(job: Job, crossings: int) -> None:
+    """Set `verdict` and `log_false_alarms` from the rows in focus."""
+    posterior, inliers, counted = (
+        floats_at(job.posterior, job.count),
+        np.empty(job.count, np.bool_),
+        np.empty(job.count, np.bool_),
+    )
+    count = 0
+    for row in range(job.count):
+        inliers[row], counted[row] = posterior[row] > 0.5, True
+        count += inliers[row]
+    job.verdict, job.log_false_alarms = CHANCE, log_tests(job)
+    if job.residual_size * count <= job.free:
+        return
+    floor = job.rounding if count == job.count else job.grid  # A part of a grid is exact for no reason.
+    sigma, failure = max(job.sigma, floor), CHANCE
+    if job.family == REGRESSION:
+        job.log_false_alarms = _test_flanks(job, counted, sigma, math.inf, 1.0)
+    else:
+        points = gather_points(job, inliers, job.split, job.coordinates)
+        deviations, neighbours = np.empty(len(points)), np.empty(2)
+        principal_axes(points, deviations)
+        dimension = max(len(points) - job.residual_size, 1) if job.family == SHAPE else len(points)
+        half_length = math.sqrt(3 * inner(deviations, deviations) / dimension)
+        count_neighbours(points, max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length), neighbours)
+        near, wide = neighbours[0], neighbours[1]
+        if count / near < min(2 * job.sample_size + 1, count / 4) and wide < CLUMPY_GROWTH * near:
+            job.verdict = CLUMPS
+            return
+        if job.needs_area and count >= LEAST_LINE_ROWS:
+            on_line = np.empty(count, np.bool_)
+            held = mark_main_line(job, points, max(LINE_SIGMAS * sigma, 1e-7 * half_length), on_line)
+            if count - held <= (count // 20 if job.family == SHAPE else 0) + 1:
+                job.verdict = ON_A_LINE
+                return
+            if 2 * held > count:
+                _discount_line(job, inliers, on_line, counted)
+                failure = ON_A_LINE if 4 * held > 3 * count else CHANCE
+        if job.family == MATCHES:
+            job.log_false_alarms = _test_matches(job, counted, floor, crossings)
+        else:
+            cluster = max(1.0, near - (wide - near) / (2.0**dimension - 1))  # Rows that are near copies count once.
+            thin = _test_thinness(job, count, sigma, deviations[dimension - 1])
+            job.log_false_alarms = min(_test_flanks(job, counted, sigma, half_length, cluster), thin)
+    job.verdict = FOUND if job.log_false_alarms <= MOST_LOG_FALSE_ALARMS else failure
+
+
+@stage
+def judge(job: Job) -> None:
+    """Test the settled model. For most fits a small part of the rows is proof enough."""
+    focus(job, PREVIEW_ROWS)
+    _assess(job, QUICK_CROSSINGS)
+    focus(job, job.held)
+    if job.log_false_alarms > OVERWHELMING:
+        _assess(job, FULL_CROSSINGS)

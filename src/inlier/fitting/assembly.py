@@ -1,0 +1,93 @@
+"""From a finished job to a `Fit`, or to the reason why there is none."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inlier.engine.arrays import Array
+from inlier.engine.finish import sum_over
+from inlier.engine.geometry import Geometry
+from inlier.engine.job import DEGENERATE, TOO_FEW_ROWS
+from inlier.engine.model import Model
+from inlier.engine.problem import Problem
+from inlier.errors import NoFit
+from inlier.fitting.request import Request
+from inlier.fitting.result import Fit
+from inlier.fitting.uncertainty import Uncertainty
+
+
+def not_determined(request: Request, reason: str | None = None, best: Fit[Any] | None = None) -> NoFit:
+    reason = reason or request.model.degenerate_when
+    return NoFit(f"These {request.rows} rows do not determine a {request.model.name}: {reason}.", best)
+
+
+def raise_if_hopeless(request: Request, problem: Problem) -> None:
+    """Raise for the verdicts that leave no model to show."""
+    if problem.job.verdict == TOO_FEW_ROWS:
+        raise request.too_few_rows(problem.job.usable)
+    if problem.job.verdict == DEGENERATE:
+        raise not_determined(request)
+
+
+def _decode(model: type[Model], geometry: Geometry, centroid: Array | None, vector: Array) -> Model:
+    decoded = model.decode(vector, geometry)
+    return decoded if centroid is None else decoded.anchor(centroid)
+
+
+def assemble(
+    request: Request,
+    problem: Problem,
+    labels: tuple[Array, NDArray[np.bool_]],
+    method: str,
+    variance: float | None,
+) -> Fit[Any]:
+    """The `Fit` of a published job. `variance` is as for `Uncertainty`; known deviations override it."""
+    job, (residuals, inliers) = problem.job, labels
+    count, centroid = int(np.count_nonzero(inliers)), None
+    vector = problem.view(job.raw_vector, job.size)
+    if request.model.anchored and count:
+        centroid = sum_over(request.table, inliers)[job.split : job.coordinates] / count
+    decode = partial(_decode, request.model, request.geometry, centroid)
+    model = decode(vector)
+    if request.model.anchored:  # The new description rounds differently, and the residuals must be its own.
+        vector[:] = model.encode(*request.arrays).vector
+        residuals, inliers = problem.labels()
+        count = int(np.count_nonzero(inliers))
+    if request.known_sigma is not None:
+        variance = (request.known_sigma / job.raw_factor) ** 2
+    return Fit(
+        model,
+        residuals,
+        inliers,
+        job.raw_boundary,
+        job.noise * job.raw_factor,
+        job.residual_size * count - job.rank,
+        Uncertainty(problem.estimate(), decode, variance),
+        method,
+        None,
+        job.trials,
+        int(np.isnan(residuals).sum()) if job.usable < job.length else 0,
+        _warnings(request, problem),
+        request.weights,
+        request.known_sigma,
+        request.own_data(),
+        request.names,
+        request.options,
+    )
+
+
+def _warnings(request: Request, problem: Problem) -> list[str]:
+    job, warnings = problem.job, []
+    if job.ran_out:
+        warnings.append(
+            f"The search ran out of samples after {job.trials}, so a better {request.model.name} may exist. "
+            "Remove outliers that you know of, or pass `scores` or `start`."
+        )
+    if job.run_length:
+        rows = "rejected rows" if job.run_rejected else "residuals"
+        warnings.append(f"The {rows} form a run on one side of the fit, so the model may be wrong for these data.")
+    if job.rank < job.free:
+        warnings.append("The data do not determine every parameter: some columns are combinations of the others.")
+    return warnings

@@ -1,0 +1,75 @@
+"""The covariance of a model's parameters, from the engine's sums. It is worked out on first use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.engine.job import SCALAR_SUMS
+from inlier.engine.model import Model
+from inlier.engine.optimiser import solve_normal
+from inlier.engine.problem import Estimate, Problem
+from inlier.engine.requests import move, reframe
+
+LEAST_CURVATURE = 0.1  # Of the cost with fixed weights: moving weights may flatten it no further.
+PROBE = 1e-4  # In extents: how far a probing step moves the model, on average over the inliers.
+JUMP_RATIO = 10.0
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Carries a covariance in the free directions over to anything computed from the model.
+
+    `variance` is that of a row of weight 1, in working units. Where it is None, the leave-one-out sandwich is used.
+    `decode` turns a raw vector into a model.
+    """
+
+    estimate: Estimate
+    decode: Callable[[Array], Model]
+    variance: float | None
+
+    def covariance(self) -> Array:
+        spread = self.spread(Model.parameter_vector)
+        return spread @ spread.T
+
+    def spread(self, quantity: Callable[[Any], Array]) -> Array:
+        """A matrix S such that `S @ S.T` is the covariance of `quantity(model)`."""
+        problem = self.estimate.resume()
+        job = problem.job
+        solve_normal(job, 0.0, np.empty(job.free))
+        whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free).copy()
+
+        def evaluate(delta: Array) -> Array:
+            move(job, job.vector, delta.ctypes.data, job.trial)
+            reframe(job, job.trial, job.raw_vector, True)
+            return quantity(self.decode(problem.view(job.raw_vector, job.size).copy()))
+
+        centre = evaluate(np.zeros(job.free))
+        slopes = np.zeros((len(centre), job.free))
+        for index, direction in enumerate(whitener):
+            if direction.any():
+                # Along a direction that the data hardly fix, the probe is kept short of where the model bends.
+                length = min(PROBE * job.unit * np.sqrt(job.weight_total), max(job.noise, 1e-7 * job.unit))
+                ahead, behind = evaluate(length * direction) - centre, centre - evaluate(-length * direction)
+                slopes[:, index] = _without_jump(ahead, behind) / length
+        return slopes @ self._whitened_root(problem, whitener)
+
+    def _whitened_root(self, problem: Problem, whitener: Array) -> Array:
+        free = len(whitener)
+        if self.variance is not None:
+            return np.sqrt(self.variance) * np.eye(free)
+        lower = np.tril(problem.sums[SCALAR_SUMS + (free + 1) ** 2 :].reshape(2, free, free))
+        lost, meat = whitener @ (lower + np.tril(lower, -1).swapaxes(1, 2)) @ whitener.T
+        values, vectors = np.linalg.eigh(np.eye(free) - lost)
+        bread = vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T
+        values, vectors = np.linalg.eigh(meat)
+        return bread @ vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+def _without_jump(ahead: Array, behind: Array) -> Array:
+    """The central difference, or a one-sided one where a sign convention or an angle wraps on the other side."""
+    forward, backward = np.abs(ahead), np.abs(behind)
+    jumps = np.maximum(forward, backward) > JUMP_RATIO * np.minimum(forward, backward)
+    return np.where(jumps, np.where(forward < backward, ahead, behind), (ahead + behind) / 2)

@@ -1,0 +1,55 @@
+"""What all maps between two sets of points share: applying, inverting and composing their matrices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inlier.engine.arrays import Array, as_numbers
+from inlier.engine.model import Model
+from inlier.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(Model):
+    """A map from `src` to `dst`, with `matrix` acting on columns of homogeneous coordinates.
+
+    The residual is the distance in `dst`. `(a @ b)(points)` is `a(b(points))`.
+    """
+
+    matrix: Array
+
+    family = "matches"
+    data_names = ("src", "dst")
+    generality: ClassVar[int]  # A product has the class of its more general factor.
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Self:
+        """The map of a computed matrix, in canonical form."""
+        return cls(matrix)
+
+    def __call__(self, points: ArrayLike) -> Array:
+        """Map points of shape (..., d)."""
+        values, dimension = as_numbers(points, "points"), len(self.matrix) - 1
+        if values.shape[-1:] != (dimension,):
+            raise InputError(f"This map takes points of shape (n, {dimension}), but these have shape {values.shape}.")
+        mapped = values @ self.matrix[:, :-1].T + self.matrix[:, -1]
+        with np.errstate(divide="ignore", invalid="ignore"):  # A point on the horizon goes to infinity.
+            return mapped[..., :-1] / mapped[..., -1:]
+
+    def inverse(self) -> Self:
+        """The map from `dst` to `src`."""
+        try:
+            return self.from_matrix(np.linalg.inv(self.matrix).astype(float))
+        except np.linalg.LinAlgError:
+            raise InputError(f"This {self.name} flattens space, so it has no inverse.") from None
+
+    def __matmul__(self, other: Transform) -> Transform:
+        if not isinstance(other, Transform):
+            return NotImplemented
+        if other.matrix.shape != self.matrix.shape:
+            raise InputError("A map in 2-D and one in 3-D cannot be composed.")
+        return max(self, other, key=lambda factor: factor.generality).from_matrix(self.matrix @ other.matrix)
