@@ -18,6 +18,8 @@ import inlier
 from inlier.errors import InputError, NoFit
 
 COMMANDS = {
+    "fit": "Fit a model to a table, and find its outliers.",
+    "apply": "Predict or transform with a saved fit.",
     "warmup": "Compile everything now, so that later commands start at once.",
 }
 NO_FIT, BAD_INPUT, INTERRUPTED = 1, 2, 130

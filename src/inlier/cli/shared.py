@@ -110,16 +110,23 @@ def check_picture_name(path: str | None) -> None:
         raise InputError(f"Cannot tell what kind of picture {path} is to be. End its name in .png, .svg or .pdf.")
 
 
-@contextmanager
-def figure_file(path: str, inputs: Iterable[str] = ()) -> Iterator[Any]:
-    """Yield an empty Matplotlib figure, which needs no display and is saved to `path` after the block."""
+def new_figure() -> Any:
+    """An empty Matplotlib figure that needs no display."""
     from matplotlib.figure import Figure
 
+    from inlier.plots import style
+
+    return Figure(figsize=style.FIGURE_INCHES, dpi=style.DOTS_PER_INCH, layout="constrained")
+
+
+@contextmanager
+def figure_file(path: str, inputs: Iterable[str] = ()) -> Iterator[Any]:
+    """Yield an empty figure, which is saved to `path` after the block."""
     from inlier.io.output import whole_file
     from inlier.plots import style
 
     check_picture_name(path)
-    figure = Figure(figsize=style.FIGURE_INCHES, dpi=style.DOTS_PER_INCH, layout="constrained")
+    figure = new_figure()
     yield figure
     with whole_file(path, inputs) as draft:
         style.save(figure, draft, Path(path).suffix[1:].lower())

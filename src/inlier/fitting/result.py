@@ -153,6 +153,21 @@ class Fit(Generic[M_co]):
 
         return summarise(self)
 
+    def plot(self, ax: Any = None, residual_ax: Any = None) -> Any:
+        """Draw the inliers, the outliers and the model, and return the Matplotlib axes that hold them.
+
+        With no axes given, a new figure gets that picture above one of the residuals. Otherwise each picture goes
+        into the axes given for it. Flat axes show 3-D data from above. Of many rows, a random sample is drawn.
+        """
+        from inlier.fitting.pictures import plot_fit
+
+        return plot_fit(self, ax, residual_ax)
+
+    def _repr_html_(self) -> str:
+        from inlier.fitting.summary import as_html
+
+        return as_html(self)
+
     def to_json(self) -> str:
         """Everything but the data and the options, as JSON that `from_json` reads in this and any later release."""
         from inlier.fitting.storage import to_json

@@ -61,6 +61,10 @@ def find_column(columns: Sequence[Column], wanted: str, file: str) -> Column:
     raise InputError(f"{file} has no column {wanted!r}.{hint} Its columns are {listing(columns)}.")
 
 
+def has_column(columns: Sequence[Column], name: str) -> bool:
+    return any(_folded(column.name) == _folded(name) for column in columns)
+
+
 def named_columns(columns: Sequence[Column], wanted: str | Sequence[str], file: str) -> list[Column]:
     """The columns of a list, or of text such as `a,b` or `"a, b",3`."""
     if isinstance(wanted, str):

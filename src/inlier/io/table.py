@@ -115,21 +115,23 @@ class Table:
         values[ragged] = np.nan
         return Numbers(values, notes)
 
-    def texts(self, column: Column, rows: np.ndarray | None = None) -> list[str]:
-        """The cells of a column as they are typed, for all rows or for these rising row numbers from 0."""
-        query = f"SELECT coalesce(trim(c{column.index}::VARCHAR), '') AS cell FROM cells"
-        if rows is not None:
-            if not len(rows):
-                return []
-            early = f"SELECT cell, row_number() OVER () - 1 AS place FROM ({query} LIMIT {int(rows[-1]) + 1})"
-            query = f"SELECT cell FROM ({early}) WHERE place IN ({', '.join(map(str, rows))}) ORDER BY place"
+    def texts(self, column: Column) -> list[str]:
+        """The cells of a column as they are typed."""
         with self.querying():
-            return list(self.database.sql(query).fetchnumpy()["cell"])
+            return list(self.database.sql(f"SELECT {_text_sql(column)} AS cell FROM cells").fetchnumpy()["cell"])
+
+    def cells_at(self, columns: Sequence[Column], rows: np.ndarray) -> list[tuple[str, ...]]:
+        """The cells of a few rows as they are typed; `rows` count from 0 and rise."""
+        early = f"SELECT *, row_number() OVER () - 1 AS place FROM (SELECT * FROM cells LIMIT {int(rows[-1]) + 1})"
+        query = (
+            f"SELECT {', '.join(map(_text_sql, columns))} FROM ({early}) WHERE place IN ({', '.join(map(str, rows))})"
+        )
+        with self.querying():
+            return self.database.sql(query + " ORDER BY place").fetchall()
 
     def groups(self, column: Column) -> dict[str, np.ndarray]:
         """The row numbers from 0 for each distinct cell of a column, in order of first appearance."""
-        text = f"nfc_normalize(coalesce(trim(c{column.index}::VARCHAR), ''))"
-        numbered = f"SELECT {text} AS cell, row_number() OVER () - 1 AS place FROM cells"
+        numbered = f"SELECT nfc_normalize({_text_sql(column)}) AS cell, row_number() OVER () - 1 AS place FROM cells"
         with self.querying():
             query = f"SELECT cell, list(place) AS places FROM ({numbered}) GROUP BY cell ORDER BY min(place)"
             found = self.database.sql(query).fetchnumpy()
@@ -256,7 +258,7 @@ class Table:
         notes = _left_out(fresh & np.isnan(values) & ~unread, f"{column.name} has no value")
         notes += _left_out(fresh & np.isinf(values), f"{column.name} is infinite")
         if (unread & fresh).any():
-            (example,) = self.texts(column, np.flatnonzero(unread & fresh)[:1])
+            example = self.cells_at([column], np.flatnonzero(unread & fresh)[:1])[0][0]
             if example.count("\n") > 1 or ("\n" in example and unread[-1]):
                 raise InputError(
                     f"{self.name} has a quotation mark that is never closed, before {example[:30]!r}. Remove it."
@@ -264,6 +266,11 @@ class Table:
             kind = {DATE: "a date", CLOCK: "a time"}.get(column.kind, "a number")
             notes += _left_out(fresh & unread, f"{column.name} is not {kind}, as in {example[:40]!r}")
         return notes
+
+
+def _text_sql(column: Column) -> str:
+    clock = "" if column.clock_index is None else f", c{column.clock_index}"
+    return f"trim(concat_ws(' ', c{column.index}{clock}))"
 
 
 def _missing_sql(column: Column) -> str:

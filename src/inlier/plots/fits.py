@@ -47,7 +47,7 @@ def add_panels(figure: Any, view: View) -> tuple[Any, Any]:
     three_d = is_three_d(view.family, view.data)
     figure.set_figheight(figure.get_figwidth() * (0.75 if view.family == "regression" else 0.95))
     grid = figure.add_gridspec(2, 1, height_ratios=(3 if view.family == "regression" else 4.5, 1))
-    top = figure.add_subplot(grid[0], projection="3d") if three_d else style.tidy(figure.add_subplot(grid[0]))
+    top = style.add_axes(figure, three_d, [grid[0]])
     return top, style.tidy(figure.add_subplot(grid[1], sharex=top if view.family == "regression" else None))
 
 

@@ -28,16 +28,19 @@ MOST_VECTOR_MARKERS = 3_000
 
 def axes(ax: Any = None, three_d: bool = False) -> Any:
     """Return the caller's axes, or else those of a new pyplot figure."""
-    if ax is not None:
-        return ax
+    return add_axes(new_figure(), three_d) if ax is None else ax
+
+
+def new_figure() -> Any:
+    """An empty figure that pyplot knows, so that a notebook or `plt.show()` shows it."""
     import matplotlib.pyplot as plt
 
-    return add_axes(plt.figure(figsize=FIGURE_INCHES, layout="constrained"), three_d)
+    return plt.figure(figsize=FIGURE_INCHES, layout="constrained")
 
 
-def add_axes(figure: Any, three_d: bool = False) -> Any:
-    """Add axes in the shared look to an empty figure."""
-    return figure.add_subplot(projection="3d") if three_d else tidy(figure.add_subplot())
+def add_axes(figure: Any, three_d: bool = False, place: Any = (1, 1, 1)) -> Any:
+    """Add axes in the shared look to a figure, at a `place` as `add_subplot` takes it."""
+    return figure.add_subplot(*place, projection="3d") if three_d else tidy(figure.add_subplot(*place))
 
 
 def tidy(ax: Any) -> Any:

@@ -1,0 +1,126 @@
+"""`inlier fit`: one model, fitted to a table or to each of its groups."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from inlier.cli import shared
+from inlier.cli.model_options import METHODS, TAKES, completing, model_options, start_option
+from inlier.errors import InputError
+
+RANSAC_OPTIONS = ("confidence", "max_trials", "min_inliers", "stop_ratio", "refits")
+
+EPILOG = """\b
+Examples:
+  inlier fit linear data.csv --columns time,height --plot fit.png
+  inlier fit polynomial data.xlsx --degree 3 --report fit.html
+  inlier fit curve decay.csv --formula "a*exp(-x/tau)+c" --start a=5,tau=2,c=0
+  inlier fit linear runs.csv --by sensor --out checked.csv
+  inlier fit homography matches.csv --json > map.json
+"""
+
+
+@click.command(epilog=EPILOG)
+@click.argument("model", shell_complete=completing(list(TAKES)))
+@click.argument("file", type=shared.INPUT)
+@shared.columns_option
+@click.option("--by", metavar="COLUMN", help="Fit each group of rows that share a value in this column.")
+@shared.plot_option
+@click.option("--report", type=shared.OUTPUT, metavar="FILE", help="Write one HTML page with everything on it.")
+@click.option("--out", type=shared.OUTPUT, metavar="FILE", help="Write the rows with residual and inlier columns.")
+@shared.json_option
+@click.option("--method", metavar="NAME", shell_complete=completing(METHODS), help=f"{', '.join(METHODS)}.")
+@click.option("--threshold", type=float, metavar="X", help="The largest residual of an inlier; found by default.")
+@click.option("--sigma", metavar="COLUMN|X", help="Known standard deviations of the rows.")
+@click.option("--weights", metavar="COLUMN", help="Relative weights of the rows, as inverse variances.")
+@click.option("--scores", metavar="COLUMN", help="Ranks the rows for the search, lower first.")
+@start_option
+@shared.seed_option
+@model_options
+@click.option("--normals", metavar="A,B,C", help="cylinder, cone: the columns of the points' normals.")
+@click.option("--quantile", type=float, metavar="Q", help="Fit this quantile, such as 0.9.")
+@click.option("--x-error", metavar="COLUMN|X", help="tls: the standard deviations of x.")
+@click.option("--y-error", metavar="COLUMN|X", help="tls: those of y.")
+@click.option("--confidence", type=float, metavar="P", help="ransac: of drawing a clean sample; 0.99 by default.")
+@click.option("--max-trials", type=int, metavar="N", help="ransac: the most samples to draw.")
+@click.option("--min-inliers", type=int, metavar="N", help="ransac: the fewest inliers to accept.")
+@click.option("--stop-ratio", type=float, metavar="P", help="ransac: stop at this share of inliers.")
+@click.option("--refits", type=int, metavar="N", help="ransac: how often to refit; 2 by default.")
+@shared.table_options
+def command(
+    model: str,
+    file: str,
+    columns: str | None,
+    by: str | None,
+    plot: str | None,
+    report: str | None,
+    out: str | None,
+    as_json: bool,
+    options: dict[str, Any],
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Fit MODEL to the table in FILE: text, xlsx, Parquet or NPY, or - for standard input.
+
+    Outliers, the noise and the error bars are found from the data.
+
+    \b
+    MODEL is one of:
+      y against x   linear, polynomial, spline, curve
+      shapes        line, circle, ellipse, plane, sphere, cylinder, cone
+      maps          translation, rigid, similarity, affine, homography
+      cameras       fundamental, relative_pose, absolute_pose
+    """
+    from inlier.cli import fit_output
+    from inlier.cli.fit_run import PER_ROW, Plan, fit_table
+    from inlier.fitting.request import resolve_model
+    from inlier.io import read_table
+    from inlier.io.writing import check_table_name
+
+    per_row = {name: text for name in PER_ROW if (text := settings.pop(name)) is not None}
+    method = _choose_method(settings, per_row)
+    plan = Plan(resolve_model(model, options)[0], columns, by, method, per_row, options | settings)
+    shared.check_picture_name(plot)
+    check_table_name(out)
+    shared.check_outputs([plot, report, out], [file])
+    with shared.progress("Reading") as show, read_table(file, **reading) as table:
+        run = fit_table(table, plan, lambda: show(description="Fitting"))
+        show(description="Writing")
+        if out:
+            fit_output.write_rows(run, table, out, file)
+        if plot:
+            fit_output.write_plot(run, plot, file)
+        if report:
+            from inlier.cli.report import write_report
+
+            write_report(run, table, report, file, shlex.join(["inlier", *sys.argv[1:]]))
+    if as_json:
+        for note in run.notes:
+            shared.note(note)
+        shared.print_json(fit_output.as_json(run))
+    else:
+        click.echo(fit_output.as_text(run))
+
+
+def _choose_method(settings: dict[str, Any], per_row: dict[str, str]) -> Any:
+    """Take the method's settings out of `settings`. An option of one method is enough to pick that method."""
+    import inlier
+    from inlier.fitting.api import resolve_method
+
+    name, quantile = settings.pop("method"), settings.pop("quantile")
+    ransac = {key: value for key in RANSAC_OPTIONS if (value := settings.pop(key)) is not None}
+    implied = dict.fromkeys(ransac, "ransac") | {key: "tls" for key in per_row if key.endswith("_error")}
+    if quantile is not None:
+        implied["quantile"] = "quantile"
+    name = (name or next(iter(implied.values()), "auto")).lower()
+    for key, owner in implied.items():
+        if owner != name:
+            raise InputError(f"--{key.replace('_', '-')} belongs to the method {owner}, not {name}. Drop one of them.")
+    if name == "quantile":
+        if quantile is None:
+            raise InputError("Say which quantile to fit, such as --quantile 0.9.")
+        return inlier.Quantile(quantile)
+    resolve_method(name)
+    return inlier.Ransac(**ransac) if ransac else name

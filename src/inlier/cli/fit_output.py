@@ -1,0 +1,134 @@
+"""What `inlier fit` prints and writes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from inlier.cli import shared
+from inlier.cli.fit_run import Group, Run
+from inlier.cli.saved import describe_dates
+from inlier.fitting import summary
+from inlier.fitting.pictures import view_of
+from inlier.fitting.result import Fit
+from inlier.fitting.rounding import rounded
+from inlier.fitting.storage import FORMAT, overview
+from inlier.io.table import Table
+from inlier.plots import fits as drawing
+from inlier.plots import style
+
+MOST_ROWS_NAMED = 20
+MOST_ROWS_IN_JSON = 100_000
+MOST_PANELS = 24
+MOST_PARAMETERS_ACROSS = 6
+PANEL_INCHES = (4.6, 3.6)
+
+
+def as_text(run: Run) -> str:
+    if run.by is None:
+        parts = [_group_text(run.groups[0], run.fitted[0][1])]
+    elif table := group_table(run):
+        parts = [f"{summary.title(run.fitted[0][1])}, for each {run.by.name}", summary.align(table)]
+        remarks = [f"{group.label}: no fit. {group.refusal}" for group in run.groups if group.refusal]
+        remarks += [f"{group.label}: Warning: {text}" for group in run.groups for text in group.warnings]
+        parts.append("\n".join(map(summary.wrap, remarks)))
+    else:
+        parts = [
+            f"{run.by.name} = {group.label}\n"
+            + (_group_text(group, group.fit) if group.fit else summary.wrap(f"No fit. {group.refusal}"))
+            for group in run.groups
+        ]
+    return "\n\n".join(filter(None, parts)) + "".join(f"\n{summary.wrap(note)}" for note in run.notes)
+
+
+def _group_text(group: Group, fit: Fit[Any]) -> str:
+    text, rows = summary.summarise(fit, group.warnings), group.rows[group.outliers] + 1
+    if not len(rows):
+        return text
+    named = ", ".join(map(str, rows[:MOST_ROWS_NAMED]))
+    more = f" and {len(rows) - MOST_ROWS_NAMED:,} more; --out marks them all" if len(rows) > MOST_ROWS_NAMED else ""
+    return text + "\n" + summary.wrap(f"Outliers: row{'s' * (len(rows) > 1)} {named}{more}.")
+
+
+def group_table(run: Run) -> list[list[str]]:
+    """Headings and one row for each group; nothing where the parameters are too many, or differ between groups."""
+    labels = {tuple(summary.parameter_labels(fit)) for _, fit in run.fitted}
+    if run.by is None or len(labels) > 1 or len(names := labels.pop()) > MOST_PARAMETERS_ACROSS:
+        return []
+    rows = [[run.by.name, "rows", "outliers", *names, "noise"]]
+    for group in run.groups:
+        cells = ["-"] * (len(names) + 2)
+        if fit := group.fit:
+            values = [f"{rounded(v, e)} ± {rounded(e, e)}" for v, e in zip(fit.params, fit.stderr, strict=True)]
+            cells = [f"{len(group.outliers):,}", *values, f"{fit.noise:.3g}"]
+        rows.append([group.label, f"{len(group.rows):,}", *cells])
+    return rows
+
+
+def as_json(run: Run) -> dict[str, Any]:
+    common = {"columns": [column.name for column in run.columns], "dates": describe_dates(run.dates)}
+    if run.by is None:
+        return _group_json(run.groups[0]) | common | {"notes": run.notes}
+    fits = [{"group": group.name} | _group_json(group) for group in run.groups]
+    return {"format": FORMAT, "by": run.by.name, **common, "notes": run.notes, "fits": fits}
+
+
+def _group_json(group: Group) -> dict[str, Any]:
+    if group.fit is None:
+        return {"rows": len(group.rows), "no_fit": group.refusal}
+    outliers = group.rows[group.outliers] + 1 if len(group.outliers) <= MOST_ROWS_IN_JSON else None
+    return overview(group.fit) | {
+        "interval": group.fit.interval(),
+        "warnings": group.warnings,
+        "outlier_rows": outliers,
+    }
+
+
+def write_rows(run: Run, table: Table, path: str, source: str) -> None:
+    from inlier.io import write_table
+
+    residuals, inliers = np.full(run.row_count, np.nan), np.zeros(run.row_count, bool)
+    for group, fit in run.fitted:
+        residuals[group.rows], inliers[group.rows] = fit.residuals, fit.inliers
+    write_table(path, {"residual": residuals, "inlier": inliers}, beside=table, inputs=[source])
+
+
+def write_plot(run: Run, path: str, source: str) -> None:
+    with shared.figure_file(path, [source]) as figure:
+        if run.by is None:
+            draw_group(run, run.fitted[0][1], figure)
+            return
+        shown = run.fitted[:MOST_PANELS]
+        across = min(math.ceil(math.sqrt(len(shown))), 4)
+        down = math.ceil(len(shown) / across)
+        figure.set_size_inches(across * PANEL_INCHES[0], down * PANEL_INCHES[1])
+        for place, (group, fit) in enumerate(shown, 1):
+            view = view_of(fit)
+            ax = style.add_axes(figure, drawing.is_three_d(view.family, view.data), (down, across, place))
+            drawing.draw_fit(view, ax)
+            ax.set_title(style.literal(f"{run.by.name} = {group.label}"[:50]), loc="left", pad=26, fontsize="medium")
+            _show_dates(run, view, ax)
+        if len(run.fitted) > MOST_PANELS:
+            figure.suptitle(f"The first {MOST_PANELS} of {len(run.fitted):,} groups")
+
+
+def draw_group(run: Run, fit: Fit[Any], figure: Any) -> None:
+    """Fill an empty figure with one fit and its residuals."""
+    view = view_of(fit)
+    top, bottom = drawing.add_panels(figure, view)
+    fit.plot(top, bottom)
+    _show_dates(run, view, bottom)
+
+
+def _show_dates(run: Run, view: drawing.View, ax: Any) -> None:
+    """Label the x axis with dates, where it counts the time since one."""
+    if view.family != "regression" or len(run.columns) != 2 or 0 not in run.dates:
+        return
+    from matplotlib import dates
+
+    scale, limits = run.dates[0], ax.get_xlim()
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    ticks = locator.tick_values(*map(scale.moment, limits))
+    formatter = dates.ConciseDateFormatter(locator)
+    ax.set_xticks([scale(moment.timestamp()) for moment in dates.num2date(ticks)], formatter.format_ticks(ticks))
+    ax.set(xlim=limits, xlabel=f"{ax.get_xlabel()} {f'({formatter.get_offset()})' * bool(formatter.get_offset())}")

@@ -1,0 +1,157 @@
+"""From a table and the options of `inlier fit` to fits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import inlier
+from inlier.cli.model_options import TAKES, split_arrays, with_flags
+from inlier.cli.saved import TimeScale
+from inlier.errors import NoFit
+from inlier.fitting.request import TooFewRows
+from inlier.fitting.result import Fit
+from inlier.fitting.summary import cautions
+from inlier.fitting.threads import map_threads
+from inlier.io.cells import CLOCK, DATE, NUMBER
+from inlier.io.columns import NEVER_VARIABLES, Column, listing, printable
+from inlier.io.table import Table
+
+PER_ROW = ("sigma", "weights", "scores", "normals", "x_error", "y_error")
+MAY_BE_CONSTANT = ("sigma", "x_error", "y_error")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user asked for. `per_row` has the text of the options that name columns."""
+
+    model: Any
+    columns: str | None
+    by: str | None
+    method: Any
+    per_row: dict[str, str]
+    keywords: dict[str, Any]
+
+
+@dataclass
+class Group:
+    """The rows of one group, counted from 0 in the whole table, and their fit or the reason why there is none."""
+
+    name: str | None
+    rows: np.ndarray
+    fit: Fit[Any] | None = None
+    refusal: str = ""
+
+    @property
+    def label(self) -> str:
+        return printable(self.name or "") or "(empty)"
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [with_flags(text) for text in cautions(self.fit)] if self.fit else []
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """Places within the group."""
+        if self.fit is None:
+            return np.empty(0, int)
+        took_part = ~np.isnan(self.fit.residuals) & (True if self.fit.weights is None else self.fit.weights > 0)
+        return np.flatnonzero(took_part & ~self.fit.inliers)
+
+
+@dataclass
+class Run:
+    """The outcome. `dates` has the scale of each column of dates, by its place in `columns`."""
+
+    file: str
+    columns: list[Column]
+    by: Column | None
+    dates: dict[int, TimeScale]
+    notes: list[str]
+    row_count: int
+    groups: list[Group] = field(default_factory=list)
+
+    @property
+    def fitted(self) -> list[tuple[Group, Fit[Any]]]:
+        return [(group, group.fit) for group in self.groups if group.fit]
+
+
+def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
+    by = table.column(plan.by) if plan.by else None
+    extras = {name: _columns_or_number(table, name, text) for name, text in plan.per_row.items()}
+    extra_columns = [column for value in extras.values() if isinstance(value, list) for column in value]
+    takes = TAKES[plan.model.name]
+    taken = [*extra_columns, by]
+    need = f"The model {plan.model.name} takes {takes.words}."
+    columns = table.choose(plan.columns, takes.counts, need, takes.known, taken)
+    unused = [] if plan.columns else _unused(table, columns + extra_columns + ([by] if by else []))
+    numbers = table.numbers(columns + extra_columns)
+    values, rest = numbers.values[:, : len(columns)], numbers.values[:, len(columns) :]
+    values[np.isnan(rest).any(axis=1)] = np.nan  # As the notes say, such a row is left out.
+    dates = {place: TimeScale.for_dates(values[:, place]) for place, c in enumerate(columns) if c.kind == DATE}
+    for place, scale in dates.items():
+        values[:, place] = scale(values[:, place])
+    for name, value in extras.items():
+        if isinstance(value, list):
+            extras[name], rest = rest[:, 0] if len(value) == 1 else rest[:, : len(value)], rest[:, len(value) :]
+    notes = [f"{columns[place].name} is counted in {scale}." for place, scale in dates.items()]
+    notes += [f"{column.name} is counted in seconds." for column in columns if column.kind == CLOCK]
+    notes += [f"Not used: {listing(unused)}. --columns picks others."] * bool(unused)
+    run = Run(table.name, columns, by, dates, notes + numbers.notes, len(values))
+    on_read()
+    if by is None:
+        run.groups = [Group(None, np.arange(len(values)), _fit_whole(plan, values, extras, run))]
+    else:
+        run.groups = _fit_groups(plan, values, extras, table.groups(by))
+    for _, fit in run.fitted:
+        fit.names = tuple(column.name for column in columns)
+    return run
+
+
+def _unused(table: Table, used: list[Column]) -> list[Column]:
+    free = (column for column in table.columns if column.index not in {each.index for each in used})
+    return [c for c in free if c.kind == NUMBER and c.is_named and not NEVER_VARIABLES.fullmatch(c.name)]
+
+
+def _columns_or_number(table: Table, name: str, text: str) -> Any:
+    if name == "normals":
+        return table.choose(text, (3,), "--normals takes 3 columns.")
+    if name in MAY_BE_CONSTANT and all(column.name != text for column in table.columns):
+        try:
+            return float(text)
+        except ValueError:
+            pass
+    return [table.column(text)]
+
+
+def _fit_rows(plan: Plan, values: np.ndarray, extras: dict[str, Any]) -> Fit[Any]:
+    errors = {name: value for name, value in extras.items() if name.endswith("_error")}
+    keywords = {name: value for name, value in extras.items() if name not in errors} | plan.keywords
+    method = inlier.Orthogonal(**errors) if errors else plan.method
+    return inlier.fit(plan.model, *split_arrays(plan.model, values), method=method, **keywords)
+
+
+def _fit_whole(plan: Plan, values: np.ndarray, extras: dict[str, Any], run: Run) -> Fit[Any]:
+    """A refusal names the columns and the rows left out, since those are its likeliest causes."""
+    try:
+        return _fit_rows(plan, values, extras)
+    except (NoFit, TooFewRows) as error:
+        error.args = ("\n".join([str(error), f"Columns used: {listing(run.columns)}.", *run.notes]),)
+        raise
+
+
+def _fit_groups(plan: Plan, values: np.ndarray, extras: dict[str, Any], groups: dict[str, np.ndarray]) -> list[Group]:
+    def fit_group(name: str) -> Group:
+        rows = groups[name]
+        own = {key: value[rows] if isinstance(value, np.ndarray) else value for key, value in extras.items()}
+        try:
+            return Group(name, rows, _fit_rows(plan, values[rows], own))
+        except (NoFit, TooFewRows) as error:
+            return Group(name, rows, refusal=with_flags(str(error)))
+
+    found = map_threads(fit_group, list(groups))
+    if not any(group.fit for group in found):
+        raise NoFit(f"None of the {len(found):,} groups has one. For {found[0].label}: {found[0].refusal}")
+    return found
