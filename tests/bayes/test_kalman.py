@@ -1,4 +1,5 @@
 import pickle
+from datetime import timedelta
 
 import numba
 import numpy as np
@@ -147,6 +148,12 @@ def test_uneven_times_equal_even_steps_with_gaps():
         assert_allclose(
             kalman.smooth(prior, z[kept], times=times).mean, kalman.smooth(prior, gappy).mean[kept], atol=1e-9
         )
+
+
+def test_a_time_step_may_be_a_timedelta():
+    kalman = Kalman(Motion.continuous(0, 1), Sensor(1, 1))
+    for dt in timedelta(minutes=1), np.timedelta64(1, "m"), np.int16(60):
+        assert kalman.predict(Gaussian(0, 1), dt=dt).cov[0, 0] == pytest.approx(61)
 
 
 def test_many_series_equal_each_alone():
@@ -312,3 +319,12 @@ def test_wrong_calls_name_their_cause(call, message):
 def test_overflow_is_an_error_and_not_nan():
     with pytest.raises(NoFit, match="overflowed"):
         Kalman(Motion(10, 1), Sensor(1, 1)).filter(START, np.full(500, np.nan))
+
+
+@pytest.mark.parametrize("wild", [[0], [1], [0, 1, 3]])
+def test_the_smoother_sees_wild_readings_that_the_filter_took_on_trust(wild):
+    motion, sensor, _, truth, z = moving_target(7, 100)
+    z[wild] += np.random.default_rng(0).normal(0, 200, (len(wild), 2))
+    run = Kalman(motion, sensor, robust=True).smooth(Gaussian(np.zeros(4), 1e8), z)
+    assert np.flatnonzero(run.outliers).tolist() == wild
+    assert np.abs(run.mean - truth).max() < 2

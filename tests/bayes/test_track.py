@@ -48,6 +48,21 @@ def test_a_sharp_turn_is_not_an_outlier():
     assert np.abs(path.position - truth).max() < 1.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dash_is_followed_and_a_burst_is_not(seed):
+    rng, times = np.random.default_rng(seed), np.arange(400.0)
+    errors = rng.normal(size=400) + (rng.random(400) < 0.15) * rng.uniform(-50, 50, 400)
+    dash, burst = 80 * np.exp(-(((times - 200) / 8) ** 2)), 25 * (np.abs(times - 200) < 5)
+    assert rmse(inlier.track(times, dash + errors).position - dash) < 0.8
+    assert rmse(inlier.track(times, burst + errors).position) < 0.3
+
+
+def test_fill_values_of_any_size_are_outliers():
+    seen = np.random.default_rng(0).normal(size=100)
+    seen[[10, 50, 70]] = 1e300, -3e38, -9999
+    assert np.flatnonzero(inlier.track(range(100), seen).outliers).tolist() == [10, 50, 70]
+
+
 def test_units_offsets_and_row_order_do_not_matter():
     times, _, seen, _ = wild_path(5, 150)
     order, scale = np.random.default_rng(0).permutation(150), np.array([1e-5, 1e3])

@@ -119,3 +119,12 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def proportions(weights: np.ndarray, name: str) -> np.ndarray:
+    """Weights scaled to sum to 1."""
+    if not (weights.size and weights.min() >= 0 and 0 < (largest := weights.max()) < np.inf):
+        raise InputError(f"{name} must be finite and not negative, and at least one must be above 0.")
+    shares = weights / largest
+    shares /= shares.sum()
+    return shares

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -170,6 +171,12 @@ class Gaussian(Tabular):
         return _from_spread(self._mean + other._mean, np.hstack([self._root, other._root]))
 
     __radd__ = __add__
+
+    def __mul__(self, factor: float) -> Gaussian:
+        """The distribution of `factor * x`. For the product of two densities, use `fuse`."""
+        return self.transform(factor) if isinstance(factor, Real) else NotImplemented
+
+    __rmul__ = __mul__
 
     def __neg__(self) -> Gaussian:
         return self.transform(-1.0)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inlier.bayes import learning, linear, linearise, steps
+from inlier.bayes import hindsight, learning, linear, linearise, steps
 from inlier.bayes.gaussian import Gaussian, from_root
 from inlier.bayes.motion import Motion
 from inlier.bayes.run import Innovation, Run
@@ -60,17 +60,12 @@ class Kalman(Filter):
         """How surprising `z` would be to `update`."""
         self._check_belief(belief)
         sensor = self._sensor if sensor is None else self._checked_sensor(sensor)
-        mean, root, reading = belief._mean.copy(), belief._root.copy(), sensor._reading(z)
+        mean, root = belief._mean, belief._root
         if sensor._function is None:
             value, spread = sensor._matrix @ mean, np.hstack([sensor._noise, sensor._matrix @ root])
         else:
             value, spread = self._linearise(sensor._mapping(context), mean, root, self._motion._angles)
-        report = np.empty(WHITE + sensor.size)
-        steps.absorb(spread, NO_NOISE, value, reading, sensor._angles, self._motion._angles, False, mean, root, report)
-        residual = np.where(np.isfinite(reading), reading - value, np.nan)
-        residual[sensor._angles] = steps.wrap(residual[sensor._angles])
-        nis = float(report[steps.NIS])
-        return Innovation(residual, spread @ spread.T, nis, float(report[steps.LOG_PEAK] - np.fmax(nis, 0) / 2))
+        return surprise(value, spread, sensor._reading(z), sensor)[0]
 
     def learn(
         self, prior: Any, observations: Any, actions: Any = None, times: Any = None, contexts: Any = None
@@ -119,6 +114,9 @@ class Kalman(Filter):
 
     def _run(self, prior: Gaussian, series: Series, smooth: bool) -> Run:
         self._check_belief(prior)
+        return hindsight.smooth(self, prior, series) if smooth and self.robust else self._pass(prior, series, smooth)
+
+    def _pass(self, prior: Gaussian, series: Series, smooth: bool) -> Run:
         motion, record = self._motion, linear.Record(prior, series.readings.shape, smooth)
         if all(model._function is None for model in (motion, *series.sensors)):
             motions, sensors = linear.motion_table(motion, series), linear.sensor_table(series, motion.size)
@@ -156,3 +154,12 @@ class Unscented(Kalman):
         if not (alpha > 0 and alpha**2 <= beta < np.inf and -motion.size < kappa < np.inf):
             raise InputError(f"Sigma points need alpha > 0, beta >= alpha ** 2 and kappa > {-motion.size}.")
         self._linearise = linearise.SigmaPoints(float(alpha), float(beta), float(kappa)).linearise
+
+
+def surprise(value: Array, spread: Array, reading: Array, sensor: Sensor) -> tuple[Innovation, Array]:
+    """The innovation of a reading that was predicted as `value + spread @ w`, and the report of that step."""
+    report, mean, root, angles = np.empty(WHITE + sensor.size), np.zeros(1), np.ones((1, 1)), np.zeros(1, dtype=bool)
+    steps.absorb(spread, NO_NOISE, value, reading, sensor._angles, angles, False, mean, root, report)
+    residual, nis = np.where(np.isfinite(reading), reading - value, np.nan), float(report[steps.NIS])
+    residual[sensor._angles] = steps.wrap(residual[sensor._angles])
+    return Innovation(residual, spread @ spread.T, nis, float(report[steps.LOG_PEAK] - np.fmax(nis, 0) / 2)), report

@@ -40,7 +40,8 @@ def learn(start: Learner, problems: Problems) -> Learner:
         if key in seen:
             break
         seen.add(key)
-        levels = search.maximise(levels, [_without(*pair) for pair in zip(problems, outliers, strict=True)])
+        cleaned = [(prior, series.without(wild)) for (prior, series), wild in zip(problems, outliers, strict=True)]
+        levels = search.maximise(levels, cleaned)
     return search.filter_at(levels, True)
 
 
@@ -63,8 +64,9 @@ class _Search(Generic[Learner]):
         return self.start._with(motion, sensor, robust)
 
     def runs(self, levels: np.ndarray, problems: Problems, robust: bool) -> list[Run]:
+        """Robust runs are smoothed, since hindsight finds more of the outliers."""
         trial = self.filter_at(levels, robust)
-        return [trial._run(prior, series._replace(sensors=[trial.sensor]), False) for prior, series in problems]
+        return [trial._run(prior, series._replace(sensors=[trial.sensor]), robust) for prior, series in problems]
 
     def first_guess(self) -> np.ndarray:
         """The best of a few ratios of Q to R, each scaled so that the median innovation has its proper size."""
@@ -110,8 +112,3 @@ def _blocks(cov: np.ndarray) -> np.ndarray:
 
     _, labels = connected_components(cov != 0, directed=False)
     return (np.unique(labels[cov.diagonal() > 0])[:, None] == labels).astype(float)
-
-
-def _without(problem: tuple[Any, Series], outliers: np.ndarray) -> tuple[Any, Series]:
-    prior, series = problem
-    return prior, series._replace(readings=np.where(outliers[:, None], np.nan, series.readings))

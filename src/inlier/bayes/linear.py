@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inlier.bayes import steps
+from inlier.bayes import steps, sweeps
 from inlier.bayes.gaussian import Gaussian
 from inlier.bayes.motion import Motion
 from inlier.bayes.run import Run
@@ -55,7 +55,7 @@ class Record:
             scratch = np.zeros((2, 2 * states, 2 * states + 1))
             scratch[0, :states, :states] = np.eye(states)
             for start, stop in reversed(list(_chunks(len(means), 2 * states))):
-                steps.smooth_back(start, stop, self.means, self.squares, angles, scratch, means, covs)
+                sweeps.smooth_back(start, stop, self.means, self.squares, angles, scratch, means, covs)
         return Run.from_reports(means, covs, self.reports, times)
 
 
@@ -94,7 +94,7 @@ def run_linear(record: Record, motions: MotionTable, sensors: SensorTable, readi
     scratch = np.empty((4, side, side))
     belief, kept = (record.mean, record.root), (record.means, record.squares, record.reports)
     for start, stop in _chunks(len(readings), side):
-        steps.filter_linear(start, stop, tuple(motions), tuple(sensors), readings, robust, belief, scratch, kept)
+        sweeps.filter_linear(start, stop, tuple(motions), tuple(sensors), readings, robust, belief, scratch, kept)
 
 
 def _chunks(count: int, size: int) -> Iterator[tuple[int, int]]:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from inlier.bayes import checks
 from inlier.bayes.functions import StateFunction
 from inlier.bayes.linearise import Mapping
+from inlier.bayes.times import duration
 from inlier.errors import InputError
 
 SERIES_TERMS = 20  # Exact to rounding while the norm of A dt is at most SERIES_REACH.
@@ -34,7 +35,7 @@ class Motion:
     ----------
     F : array of shape (n, n), or a function `step(x, action, dt)` of one state
         A function may be plain Python or compiled with `numba.njit`.
-    Q : array of shape (n, n), n variances, or a function of `dt` that returns either
+    Q : array of shape (n, n), n variances, or a function of `dt` alone that returns either
         The covariance of the noise that one step adds. Beside a matrix `F`, one number serves for all n.
     control : array of shape (n, k), optional
     angles : positions in the state that are angles, in radians. They are kept between -pi and pi.
@@ -123,19 +124,18 @@ class Motion:
     def _over(self, dt: float) -> Steps:
         """The motion over one duration. The latest is remembered, since most callers repeat it."""
         known, step = self._latest
+        if type(dt) is not float or dt != known:
+            dt = duration(dt)
         if dt != known:
             if dt != 1:
                 self._check_timed()
-            duration = checks.floats(dt, "dt")
-            if duration.ndim or not 0 <= duration < math.inf:
-                raise InputError(f"dt must be a number of at least 0, but is {dt!r}.")
-            step = Steps._make(None if part is None else part[0] for part in self._steps(duration[None]))
+            step = Steps._make(None if part is None else part[0] for part in self._steps(np.array([dt])))
             self._latest = (dt, step)
         return step
 
     def _mapping(self, action: Any, dt: float) -> Mapping:
         assert self._function is not None
-        return Mapping(self._function, self._jacobian, (action, float(dt)), self._over(dt).noise, self._angles)
+        return Mapping(self._function, self._jacobian, (action, duration(dt)), self._over(dt).noise, self._angles)
 
     def _actions(self, actions: Any, count: int) -> np.ndarray:
         """The actions of a linear motion, shape (count, k)."""

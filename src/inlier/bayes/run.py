@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from inlier.bayes.display import Table, Tabular, abridged
+from inlier.bayes.display import Table, Tabular, abridged, plus_minus
 from inlier.bayes.gaussian import Gaussian
 from inlier.bayes.steps import LOG_PEAK, NIS, WEIGHT, WHITE
 from inlier.errors import InputError
@@ -186,7 +186,7 @@ class Run(Tabular):
             title = f"Runs of {len(totals)} series, {self.mean.shape[1]} steps each"
             return Table(title, ("series", "log-likelihood", "outliers"), rows)
         (count, states), std = self.mean.shape, self.std
-        rows = abridged(count, lambda t: (t, *map("{:.6g} ± {:.2g}".format, self.mean[t], std[t])), SHOWN_STEPS)
+        rows = abridged(count, lambda t: (t, *map(plus_minus, self.mean[t], std[t])), SHOWN_STEPS)
         title = f"Run of {count} steps, log-likelihood {self.log_likelihood:.6g}, {self.outliers.sum()} outliers"
         return Table(title, ("step", *(f"x[{i}]" for i in range(states))), rows)
 

@@ -75,7 +75,10 @@ class Sensor:
 
     def _check_states(self, states: int) -> None:
         if self._matrix is not None and self._matrix.shape[1] != states:
-            raise InputError(f"H needs {states} columns, one for each state variable, but is {self._matrix.shape}.")
+            raise InputError(
+                f"H has {self._matrix.shape[1]} columns, but the motion's Q has {states} rows. "
+                "Both need one for each state variable."
+            )
 
     def _mapping(self, context: Any) -> Mapping:
         assert self._function is not None

@@ -32,6 +32,10 @@ class Series(NamedTuple):
         context = None if self.contexts is None else self.contexts[step]
         return reading[: sensor.size] if isinstance(sensor, Sensor) else reading, context, sensor
 
+    def without(self, steps: np.ndarray) -> "Series":
+        """The series with the readings missing wherever `steps` is true."""
+        return self._replace(readings=np.where(steps[:, None], np.nan, self.readings))
+
 
 def line_up(observations: Any, actions: Any, times: Any, contexts: Any, sensors: Any, default: Any) -> Series:
     """Check one series. `sensors` has one for each step, where None stands for the `default`."""
@@ -42,8 +46,9 @@ def line_up(observations: Any, actions: Any, times: Any, contexts: Any, sensors:
     distinct, sensor_of = [default], np.zeros(count, dtype=np.intp)
     if sensors is not None:
         chosen = [default if sensor is None else sensor for sensor in per_step(sensors, "sensors", count)]
-        places = {sensor: place for place, sensor in enumerate(dict.fromkeys(chosen))}
-        distinct, sensor_of = list(places), np.array([places[sensor] for sensor in chosen], dtype=np.intp)
+        distinct = list({id(sensor): sensor for sensor in chosen}.values())
+        places = {id(sensor): place for place, sensor in enumerate(distinct)}
+        sensor_of = np.array([places[id(sensor)] for sensor in chosen], dtype=np.intp)
     if all(isinstance(sensor, Sensor) for sensor in distinct):
         observations = _readings(observations, distinct, sensor_of)
     durations = np.ones(count - 1)

@@ -1,6 +1,7 @@
 """One coordinate of a track: an integrated random walk, with its smoothness chosen by maximum likelihood."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ FEWEST_FOR_ACCELERATION = 12
 NARROWEST = 0.15  # The smoother's width in typical time steps, where it all but passes through every reading.
 WIDTH_RATIO = 3.0  # Between the widths first tried.
 VAGUE = 1e6  # The prior's deviation, as a multiple of the noise.
-LARGEST_MISS = 1e100  # Keeps sums of squares finite.
 
 
 class Tuning(NamedTuple):
@@ -57,8 +57,11 @@ class Smoother:
                 linear.sensor_table(series, order),
             )
 
-    def tune(self, column: np.ndarray, least_noise: float, rough: bool) -> Tuning:
-        """The likeliest order, width and noise. A `rough` answer has the nearest of a few widths, and order 2."""
+    def tune(self, column: np.ndarray, least_noise: float, rough: bool, near: Tuning | None) -> Tuning:
+        """The likeliest order, width and noise.
+
+        A `rough` answer has order 2 and the nearest of a few widths. One `near` another keeps its order.
+        """
         from scipy.optimize import minimize_scalar
 
         present = np.isfinite(column)
@@ -78,8 +81,8 @@ class Smoother:
             tried.append(Tuning(float(total), order, log_width, noise))
             return -total
 
-        for order in orders[: 1 if rough else None]:
-            best = self._log_widths[np.argmin([cost(log_width, order) for log_width in self._log_widths])]
+        for order in [min(near.order, orders[-1])] if near else orders[: 1 if rough else None]:
+            best = near.log_width if near else min(self._log_widths, key=partial(cost, order=order))
             if not rough:
                 bounds = (max(best - math.log(WIDTH_RATIO), self._log_widths[0]), best + math.log(WIDTH_RATIO))
                 minimize_scalar(cost, bounds=bounds, args=(order,), method="bounded", options={"xatol": 0.03})
@@ -94,7 +97,7 @@ class Smoother:
 
     def _filter(self, column: np.ndarray, order: int, log_width: float, smooth: bool) -> linear.Record:
         (motions, sensors), roughness = self._tables[order], math.exp(-order * log_width)
-        readings = np.clip(column, -LARGEST_MISS, LARGEST_MISS)[:, None]
+        readings = column.reshape(-1, 1)
         prior = from_root(np.zeros(order), VAGUE * max(roughness, 1.0) * np.eye(order))
         record = linear.Record(prior, readings.shape, smooth)
         linear.run_linear(record, motions._replace(noises=motions.noises * roughness), sensors, readings, False)

@@ -9,6 +9,7 @@ needs no inverse, and holds for singular covariances.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,6 @@ DEPENDENT = 1e-28  # A reading with less than this share of its variance to itse
 CONTRADICTION = 1e-9  # A reading that was certain may miss by this share of its size, from rounding alone.
 GATE_SIGMAS = 3.09  # One good reading in a thousand lies beyond the gate.
 DOUBT = 0.5  # Each outlier adds this share to the belief's variance in the directions that it observes.
-SETTLED = 2e-15  # A root that moves by less than this share in a step has reached its fixed point.
 
 # A step's report: the squared innovation, the log of the predicted density at its peak, the reading's weight, and
 # from there on the whitened innovation.
@@ -31,7 +31,7 @@ NIS, LOG_PEAK, WEIGHT, WHITE = range(4)
 
 
 @routine(inline=True)
-def wrap(angle: float) -> float:
+def wrap(angle: Any) -> Any:
     """The same direction, from -pi to pi. From Python it takes arrays too."""
     return angle - TURN * np.rint(angle / TURN)
 
@@ -67,18 +67,19 @@ def triangularise(work: Array, rows: int, columns: int, readings: int, root: Arr
         inverse = 1 / square if square > TINY else 0.0
         length = 0.0 if square <= TINY else math.sqrt(square)
         root[i, i] = length
-        for j in range(i + 1, rows):
+        for j in range(np.uintp(i + 1), np.uintp(rows)):  # Unsigned indices need no test for counting from the end.
             share = 0.0
             for k in range(columns):
                 share += work[i, k] * work[j, k]
             share *= inverse
             root[j, i], root[i, j] = share * length, 0.0
-            for k in range(columns):
+            for k in range(columns if share != 0 else 0):  # Independent axes leave many zeros.
                 work[j, k] -= share * work[i, k]
 
 
 @routine(inline=True)
-def _apply(matrix: Array, mean: Array, value: Array) -> None:
+def multiply(matrix: Array, mean: Array, value: Array) -> None:
+    """Write `matrix @ mean` into `value`."""
     for i in range(matrix.shape[0]):
         total = 0.0
         for k in range(matrix.shape[1]):
@@ -87,7 +88,7 @@ def _apply(matrix: Array, mean: Array, value: Array) -> None:
 
 
 @routine
-def _spread(matrix: Array, noise: Array, root: Array, work: Array) -> None:
+def linear_spread(matrix: Array, noise: Array, root: Array, work: Array) -> None:
     """Write the spread of a linear model into the first rows of `work`."""
     size, states = matrix.shape
     for i in range(size):
@@ -101,14 +102,15 @@ def _spread(matrix: Array, noise: Array, root: Array, work: Array) -> None:
 
 
 @routine
-def _copy(source: Array, rows: int, columns: int, target: Array) -> None:
+def copy_block(source: Array, rows: int, columns: int, target: Array) -> None:
+    """Copy the top left corner."""
     for i in range(rows):
         for j in range(columns):
             target[i, j] = source[i, j]
 
 
 @routine
-def _move_root(work: Array, states: int, noises: int, root: Array) -> None:
+def move_root(work: Array, states: int, noises: int, root: Array) -> None:
     """Make `root` that of the next state, whose spread is in `work`."""
     for i in range(states, len(root)):
         for j in range(noises + states):
@@ -117,7 +119,8 @@ def _move_root(work: Array, states: int, noises: int, root: Array) -> None:
 
 
 @routine(inline=True)
-def _move_mean(value: Array, angles: Array, mean: Array) -> None:
+def move_mean(value: Array, angles: Array, mean: Array) -> None:
+    """Make `value` the mean. The rows for smoothing start again from 0."""
     for i in range(len(angles)):
         mean[i] = wrap(value[i]) if angles[i] else value[i]
     for i in range(len(angles), len(mean)):
@@ -125,7 +128,7 @@ def _move_mean(value: Array, angles: Array, mean: Array) -> None:
 
 
 @routine
-def _join(work: Array, reading: Array, states: int, noises: int, root: Array, joint: Array) -> None:
+def join(work: Array, reading: Array, states: int, noises: int, root: Array, joint: Array) -> None:
     """Write the root of (reading, state), [[innovation root, 0], [gain, posterior root]], from the reading's spread."""
     size, rows = len(reading), len(root)
     for i in range(size):
@@ -141,7 +144,7 @@ def _join(work: Array, reading: Array, states: int, noises: int, root: Array, jo
 
 
 @routine(inline=True)
-def _assess(reading: Array, value: Array, angles: Array, joint: Array, robust: bool, report: Array) -> None:
+def assess(reading: Array, value: Array, angles: Array, joint: Array, robust: bool, report: Array) -> None:
     """Fill the report, with zeros for missing parts of the innovation."""
     nis, log_scale, present = 0.0, 0.0, 0
     for i in range(len(reading)):
@@ -163,7 +166,7 @@ def _assess(reading: Array, value: Array, angles: Array, joint: Array, robust: b
 
 
 @routine
-def _soften(work: Array, joint: Array, report: Array, states: int, noises: int, root: Array) -> None:
+def soften(work: Array, joint: Array, report: Array, states: int, noises: int, root: Array) -> None:
     """Give back the certainty that an outlier should not bring, and add doubt in the directions that it observes.
 
     The doubt compounds, so a sensor that keeps disagreeing is believed in the end.
@@ -187,7 +190,7 @@ def _soften(work: Array, joint: Array, report: Array, states: int, noises: int, 
 
 
 @routine(inline=True)
-def _shift(joint: Array, report: Array, reading: Array, angles: Array, mean: Array) -> None:
+def shift(joint: Array, report: Array, reading: Array, angles: Array, mean: Array) -> None:
     """Correct the mean, then mark the missing parts of the report."""
     size = len(reading)
     for i in range(len(mean)):
@@ -201,16 +204,6 @@ def _shift(joint: Array, report: Array, reading: Array, angles: Array, mean: Arr
     for j in range(size):
         if not math.isfinite(reading[j]):
             report[WHITE + j] = math.nan
-
-
-@routine(inline=True)
-def _outer(root: Array, cov: Array) -> None:
-    for i in range(len(cov)):
-        for j in range(i + 1):
-            total = 0.0
-            for k in range(len(cov)):
-                total += root[i, k] * root[j, k]
-            cov[i, j] = cov[j, i] = total
 
 
 @routine(inline=True)
@@ -233,14 +226,14 @@ def advance(model: Array, noise: Array, value: Array, angles: Array, mean: Array
     work = np.empty((len(root) + 1, noises + states))
     moved = work[len(root)]
     if len(noise):
-        _spread(model, noise, root, work)
-        _apply(model, mean, moved)
+        linear_spread(model, noise, root, work)
+        multiply(model, mean, moved)
     else:
-        _copy(model, states, noises + states, work)
+        copy_block(model, states, noises + states, work)
     for i in range(states):
         moved[i] = value[i] + (moved[i] if len(noise) else 0.0)
-    _move_mean(moved, angles, mean)
-    _move_root(work, states, noises, root)
+    move_mean(moved, angles, mean)
+    move_root(work, states, noises, root)
     return _is_finite(mean, root)
 
 
@@ -267,106 +260,13 @@ def absorb(
     work, joint = scratch[0], scratch[1]
     expected = work[size + rows] if len(noise) else value
     if len(noise):
-        _spread(model, noise, root, work)
-        _apply(model, mean, expected)
+        linear_spread(model, noise, root, work)
+        multiply(model, mean, expected)
     else:
-        _copy(model, size, noises + states, work)
-    _join(work, reading, states, noises, root, joint)
-    _assess(reading, expected, reading_angles, joint, robust, report)
+        copy_block(model, size, noises + states, work)
+    join(work, reading, states, noises, root, joint)
+    assess(reading, expected, reading_angles, joint, robust, report)
     if report[WEIGHT] < 1:
-        _soften(work, joint, report, states, noises, root)
-    _shift(joint, report, reading, angles, mean)
+        soften(work, joint, report, states, noises, root)
+    shift(joint, report, reading, angles, mean)
     return _is_finite(mean, root)
-
-
-@routine
-def _has_settled(root: Array, before: Array) -> bool:
-    for i in range(len(root)):
-        largest, change = 0.0, 0.0
-        for j in range(i + 1):
-            largest, change = max(largest, abs(root[i, j])), max(change, abs(root[i, j] - before[i, j]))
-        if change > SETTLED * largest:
-            return False
-    return True
-
-
-@kernel(allocates=False)
-def filter_linear(
-    start: int,
-    stop: int,
-    motions: tuple[Array, ...],
-    sensors: tuple[Array, ...],
-    readings: Array,
-    robust: bool,
-    belief: tuple[Array, Array],
-    scratch: Array,
-    record: tuple[Array, Array, Array],
-) -> None:
-    """Run steps `start` to `stop` of a linear system. Records covariances, or roots if there are rows for smoothing.
-
-    `motions` and `sensors` are tables of distinct models, with the entry that each step uses.
-    """
-    motion_of, transitions, motion_noises, pushes, angles = motions
-    sensor_of, sensor_matrices, sensor_noises, reading_angles = sensors
-    (mean, root), (means, squares, reports) = belief, record
-    work, joint, before, value = scratch[0], scratch[1], scratch[2], scratch[3, 0]
-    states, size, rows, settled = len(angles), readings.shape[1], len(root), False
-    for t in range(start, stop):
-        reading, report, sensor = readings[t], reports[t], sensor_of[t]
-        repeats = t > 1 and motion_of[t - 1] == motion_of[t - 2] and sensor == sensor_of[t - 1]
-        for i in range(size):
-            repeats = repeats and math.isfinite(reading[i]) == math.isfinite(readings[t - 1, i])
-        settled = settled and repeats  # Then the gain and the root stay as they are, and only the mean moves.
-        if repeats and not settled:
-            _copy(root, rows, rows, before)
-        if t > 0:
-            _apply(transitions[motion_of[t - 1]], mean, value)
-            for i in range(pushes.shape[1]):
-                value[i] += pushes[t - 1, i]
-            _move_mean(value, angles, mean)
-        if t > 0 and not settled:
-            _spread(transitions[motion_of[t - 1]], motion_noises[motion_of[t - 1]], root, work)
-            _move_root(work, states, states, root)
-        if not settled:
-            _spread(sensor_matrices[sensor], sensor_noises[sensor], root, work)
-            _join(work, reading, states, size, root, joint)
-            settled = repeats and _has_settled(root, before)
-        _apply(sensor_matrices[sensor], mean, value)
-        _assess(reading, value, reading_angles[sensor], joint, robust, report)
-        if report[WEIGHT] < 1:
-            _soften(work, joint, report, states, size, root)
-            settled = False
-        _shift(joint, report, reading, angles, mean)
-        for i in range(rows):
-            means[t, i] = mean[i]
-        if rows > states:
-            _copy(root, rows, rows, squares[t])
-        else:
-            _outer(root, squares[t])
-
-
-@kernel(allocates=False)
-def smooth_back(
-    start: int, stop: int, means: Array, roots: Array, angles: Array, scratch: Array, smoothed: Array, covs: Array
-) -> None:
-    """Smooth steps `stop - 1` down to `start`. `scratch[0]` carries the root of w, with its mean in the row below."""
-    states = len(angles)
-    white, work = scratch[0], scratch[1]
-    for t in range(stop - 1, start - 1, -1):
-        for i in range(2 * states):
-            total = means[t, i]
-            for k in range(states):
-                total += roots[t, i, k] * white[states, k]
-            work[i, 2 * states] = total
-            for j in range(states):
-                total = 0.0
-                for k in range(j, states):
-                    total += roots[t, i, k] * white[k, j]
-                work[i, j], work[i, states + j] = total, roots[t, i, states + j]
-        _outer(work, covs[t])
-        for i in range(states):
-            smoothed[t, i] = wrap(work[i, 2 * states]) if angles[i] else work[i, 2 * states]
-            white[states, i] = work[states + i, 2 * states]
-            for j in range(2 * states):
-                work[i, j] = work[states + i, j]
-        triangularise(work, states, 2 * states, 0, white)

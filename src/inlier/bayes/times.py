@@ -1,6 +1,7 @@
 """Times, which may be dates, as numbers."""
 
 from datetime import UTC, date, datetime, timedelta
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,15 @@ def elapsed(times: np.ndarray) -> np.ndarray:
         times = times.astype(np.promote_types(times.dtype, "datetime64[s]"))
     offsets = times - times.min()  # Before any conversion, which would round large integers.
     return offsets / np.timedelta64(1, "s") if offsets.dtype.kind == "m" else offsets.astype(float)
+
+
+def duration(dt: Any) -> float:
+    """One time step as a number; in seconds for a `timedelta`."""
+    if isinstance(dt, timedelta | np.timedelta64):
+        dt = np.timedelta64(dt) / np.timedelta64(1, "s")
+    if not isinstance(dt, float | Real) or not 0 <= float(dt) < np.inf:
+        raise InputError(f"dt must be a number of at least 0, but is {dt!r}.")
+    return float(dt)
 
 
 def _numpy_time(time: Any) -> np.datetime64 | np.timedelta64:

@@ -8,7 +8,7 @@ import numpy as np
 from inlier.plots import style
 
 BAND_SIGMAS = 1.96
-MOST_LABELS = 30
+MOST_LABELS = 20
 PANEL_INCHES = 2.0
 OUTLIER_MARGIN = 0.5  # Outliers further than this share of the path's height outside it are drawn at the edge.
 
@@ -84,7 +84,7 @@ def run(
         _curve(panel, clock, mean[:, index], std[:, index], name, index if shared else None)
         if outliers.any() and (index == 0 or not shared):
             marks = {"color": style.OUTLIER, "transform": panel.get_xaxis_transform(), "label": "outliers"}
-            panel.plot(clock[outliers], np.full(outliers.sum(), 0.03), "|", **marks)
+            panel.plot(clock[outliers], np.full(outliers.sum(), 0.04), "x", **marks)
     return _finish(panels, clock, "step" if times is None else "time")
 
 
@@ -167,6 +167,13 @@ def _finish(panels: list[Any], clock: np.ndarray, label: str) -> Any:
 
         panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(panels[-1].xaxis.get_major_locator()))
     panels[-1].set_xlabel(label)
+    seen = set()
+    for artist in panels[0].get_legend_handles_labels()[
+        0
+    ]:  # Several tracks may share the panels, and need only one legend.
+        if artist.get_label() in seen:
+            artist.set_label("_")
+        seen.add(artist.get_label())
     style.legend(panels[0])
     return panels[0]
 

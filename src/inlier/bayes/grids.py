@@ -1,0 +1,105 @@
+"""Continuous quantities as point masses on a grid whose cells follow the distribution's own quantiles."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inlier.bayes import checks
+from inlier.errors import InputError
+
+CELLS = 1001
+REACH = 6.5  # The grid's ends lie as far out as this many deviations do on a normal curve.
+MOST_WHOLE_NUMBERS = 2_000_000
+DIGITS = 13  # Results of arithmetic that agree to this many digits of the operands are one outcome.
+
+
+def discretise(distribution: Any, grid: ArrayLike | None, cells: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Outcomes and masses for a frozen SciPy distribution, and whether it is continuous."""
+    quantile = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)
+    if hasattr(distribution, "xk"):
+        return distribution.xk, distribution.pk, False
+    if quantile is None or getattr(distribution, "shapes", None):
+        raise InputError("Pass a frozen distribution of one variable, such as scipy.stats.gamma(3).")
+    low, median, high = ends = quantile(_levels(2))
+    if ends.shape != (3,) or not np.isfinite(ends).all():
+        raise InputError("The distribution's parameters are not valid for one variable.")
+    if hasattr(distribution, "pmf") and distribution.pmf(median) > 0:
+        if grid is None and high - low > MOST_WHOLE_NUMBERS:
+            raise InputError(f"The distribution spans more than {MOST_WHOLE_NUMBERS:,} outcomes. Pass a grid.")
+        points = np.arange(int(low), int(high) + 1) if grid is None else np.unique(grid)
+        masses = distribution.pmf(points)
+        if grid is None and masses.sum() < 1 - 1e-6:
+            raise InputError("The distribution has outcomes that are not whole numbers. List them in grid.")
+        return points, masses, False
+    if grid is None:
+        levels = _levels(2 * checks.positive_count(cells, "cells"))
+        points, masses = merge(quantile(levels[1::2]), np.diff(levels[::2]))
+        return points, masses, True
+    points = checks.vector(grid, "grid")
+    if len(points) < 2 or (np.diff(points) <= 0).any():
+        raise InputError("grid must hold at least two rising numbers.")
+    edges = _edges(points)
+    survival = getattr(distribution, "sf", None) or distribution.ccdf
+    # Each tail from its own side, where the probabilities are small and keep their digits.
+    masses = np.where(points <= median, np.diff(distribution.cdf(edges)), -np.diff(survival(edges)))
+    if not masses.any():
+        raise InputError(f"The grid misses the distribution, whose median is {median:g}.")
+    return points, np.maximum(masses, 0), True
+
+
+def merge(values: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, rising, each with its total mass."""
+    distinct, groups = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(groups, masses)
+
+
+def combine(
+    operation: Callable[[Any, Any], Any], left: np.ndarray, right: np.ndarray, masses: np.ndarray, gridded: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct results of arithmetic on all pairs of values, given the mass of each pair."""
+    with np.errstate(all="ignore"):
+        results = operation(left[:, None], right).ravel()
+    if not np.isfinite(results).all():
+        raise InputError("The result is not finite for some outcomes. Check for a division by zero.")
+    if not gridded:
+        cancels = operation in (operator.add, operator.sub)
+        sizes = np.add.outer(np.abs(left), np.abs(right)).ravel() if cancels else np.abs(results)
+        return merge(_rounded(results, sizes), masses)
+    cells = max(len(left), len(right), CELLS)
+    return merge(results, masses) if min(len(left), len(right)) == 1 else _regrid(results, masses, cells)
+
+
+def _rounded(values: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
+    """Round off what arithmetic on numbers of this magnitude adds, so that 0.1 + 0.2 is the outcome 0.3."""
+    places = DIGITS - np.ceil(np.log10(np.maximum(magnitude, 1e-280)))
+    factor = 10.0 ** np.maximum(places, 0)
+    return np.where(places > 0, np.rint(values * factor) / factor, values)
+
+
+def _regrid(values: np.ndarray, masses: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gather many point masses into at most `cells`, each at its centre of mass."""
+    order = np.argsort(values)
+    values, masses = values[order], masses[order]
+    groups = np.searchsorted(_levels(cells)[1:-1], np.cumsum(masses) - masses / 2)
+    totals, middle = np.bincount(groups, masses), values[len(values) // 2]
+    centres = np.bincount(groups, masses * (values - middle))[totals > 0] / totals[totals > 0]
+    return merge(middle + centres, totals[totals > 0])
+
+
+def cumulative(points: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the cells around rising points, and the probability below each."""
+    return _edges(points), np.concatenate([[0.0], np.cumsum(masses)])
+
+
+def _edges(points: np.ndarray) -> np.ndarray:
+    padded = np.pad(points, 1, mode="reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
+
+
+def _levels(cells: int) -> np.ndarray:
+    from scipy.special import ndtr
+
+    return ndtr(np.linspace(-REACH, REACH, cells + 1))
