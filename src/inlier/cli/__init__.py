@@ -20,6 +20,7 @@ from inlier.errors import InputError, NoFit
 COMMANDS = {
     "fit": "Fit a model to a table, and find its outliers.",
     "apply": "Predict or transform with a saved fit.",
+    "track": "Smooth a path through noise, gaps and wild points.",
     "warmup": "Compile everything now, so that later commands start at once.",
 }
 NO_FIT, BAD_INPUT, INTERRUPTED = 1, 2, 130

@@ -1,0 +1,203 @@
+"""`inlier track`: smooth a path in a table."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from inlier.cli import shared
+from inlier.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from inlier.bayes import Track
+    from inlier.io.columns import Column
+    from inlier.io.table import Table
+
+NEED = "A track needs a time, then one or more coordinates."
+TIME_NAMES = ("time", "t", "timestamp", "seconds", "time_s", "time_ms", "frame", "year", "day", "step")
+COORDINATE_NAMES = (("x", "y", "z"), ("x", "y"))
+MOST_COORDINATES = 1000
+MOST_PANELS = 12
+MOST_ROWS_NAMED = 10
+DAY = 86_400.0
+FIELDS = {"position": "smooth", "stderr": "stderr", "velocity": "velocity", "velocity_stderr": "velocity_stderr"}
+
+
+@click.command()
+@click.argument("file", type=shared.INPUT)
+@shared.columns_option
+@click.option("--by", metavar="COLUMN", help="Smooth one track for each value of this column.")
+@click.option("--out", type=shared.OUTPUT, metavar="FILE", help="Write the rows with path, velocity and outlier flag.")
+@shared.plot_option
+@shared.json_option
+@shared.table_options
+def command(
+    file: str,
+    columns: str | None,
+    by: str | None,
+    out: str | None,
+    plot: str | None,
+    as_json: bool,
+    reading: dict[str, Any],
+) -> None:
+    """Smooth a path through noise, gaps and wild points, with nothing to set.
+
+    FILE is a table with a time and one or more coordinates; --columns names the time first. Times may be
+    dates or clock times, and velocities are then per second.
+
+    \b
+    Examples:
+      inlier track gps.csv --plot path.png --out smooth.csv
+      inlier track cells.xlsx --columns frame,x,y --by cell --json
+    """
+    import numpy as np
+
+    from inlier import io
+    from inlier.io.writing import check_table_name
+
+    check_table_name(out)
+    shared.check_picture_name(plot)
+    shared.check_outputs([out, plot], [file])
+    with io.read_table(file, **reading) as table:
+        time, *coordinates = chosen = _choose(table, columns, [table.column(by)] if by else [])
+        numbers = table.numbers(chosen)
+        for note in numbers.notes:
+            shared.note(note)
+        values, timed = numbers.values, np.isfinite(numbers.values[:, 0])
+        groups = table.groups(table.column(by)) if by else {"": np.arange(len(values))}
+        groups = {group: rows[timed[rows]] for group, rows in groups.items()}
+        tracks = _track_each(values, groups, time, coordinates, bool(by))
+        if plot:
+            _draw(plot, file, tracks, time)
+        if out:
+            io.write_table(out, _added_columns(len(values), groups, tracks), beside=table, inputs=[file])
+    names = [column.name for column in chosen]
+    if not as_json:
+        click.echo("\n\n".join(_summary(group, groups[group], path, time) for group, path in tracks.items()))
+    elif by:
+        records = [{"group": group, **_record(values[groups[group], 0], path)} for group, path in tracks.items()]
+        shared.print_json({"format": 1, "columns": names, "by": by, "tracks": records})
+    else:
+        shared.print_json({"format": 1, "columns": names, **_record(values[timed, 0], tracks[""])})
+
+
+def _choose(table: Table, wanted: str | None, without: list[Column]) -> list[Column]:
+    """The time, then the coordinates."""
+    if wanted is not None:
+        return table.choose(wanted, range(2, MOST_COORDINATES), NEED)
+    time = _time_column(table, without)
+    return [time, *table.choose(None, range(1, MOST_COORDINATES), NEED, COORDINATE_NAMES, [*without, time])]
+
+
+def _time_column(table: Table, without: list[Column]) -> Column:
+    """The one column of dates, or one named as times are, or else a first column that never falls."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from inlier.io.columns import NEVER_VARIABLES, listing
+
+    free = [column for column in table.columns if column not in without]
+    dated = [column for column in free if column.kind in ("date", "clock")]
+    if [column.kind for column in dated] == ["date", "clock"]:
+        return replace(dated[0], name=f"{dated[0].name} {dated[1].name}", clock_index=dated[1].index)
+    if len(dated) == 1:
+        return dated[0]
+    with suppress(InputError):
+        return table.choose(None, (), NEED, [(name,) for name in TIME_NAMES], without)[0]
+    numeric = [column for column in free if column.kind == "number" and not NEVER_VARIABLES.fullmatch(column.name)]
+    if not dated and len(numeric) > 1 and numeric[0].name.lower() != "x":
+        first = table.numbers(numeric[:1]).values[:, 0]
+        if not (np.diff(first[np.isfinite(first)]) < 0).any():
+            return numeric[0]
+    raise InputError(
+        f"Cannot tell which column of {table.name} is the time. {NEED} Pick them with --columns from {listing(free)}."
+    )
+
+
+def _track_each(
+    values: np.ndarray, groups: dict[str, np.ndarray], time: Column, coordinates: list[Column], grouped: bool
+) -> dict[str, Track]:
+    from inlier import track
+    from inlier.io.columns import printable
+
+    tracks, names = {}, [column.name for column in coordinates]
+    with shared.progress("Smoothing") as report:
+        for done, (group, rows) in enumerate(groups.items()):
+            try:
+                tracks[group] = track(_times(values[rows, 0], time), values[rows, 1:], names=names)
+            except InputError as error:
+                if not grouped:
+                    raise
+                shared.note(f"Left out {printable(group)!r}: {error}")
+            report(done + 1, len(groups))
+    if not tracks:
+        raise InputError("No group has enough rows for a track. Check the column given to --by.")
+    return tracks
+
+
+def _times(seconds: np.ndarray, column: Column) -> np.ndarray:
+    import numpy as np
+
+    if column.kind == "date":
+        return np.rint(seconds * 1e6).astype("datetime64[us]")
+    if column.kind == "clock":  # A clock that falls by over half a day has passed midnight.
+        return seconds + DAY * np.cumsum(np.diff(seconds, prepend=seconds[:1]) < -DAY / 2)
+    return seconds
+
+
+def _summary(group: str, rows: np.ndarray, path: Track, time: Column) -> str:
+    import numpy as np
+
+    from inlier.bayes.display import plus_minus
+    from inlier.io.columns import printable
+
+    wild, unit = rows[path.outliers] + 1, "second" if time.kind in ("date", "clock") else f"unit of {time.name}"
+    named = ", ".join(map(str, wild[:MOST_ROWS_NAMED])) + ", ..." * (len(wild) > MOST_ROWS_NAMED)
+    last, width = int(np.argmax(path.times)), max(map(len, path.names))
+    lines = [f"Track {printable(group)}".rstrip() + f" over {time.name}: {len(rows):,} rows"]
+    lines.append(f"Outliers: {len(wild):,}" + f" (row{'s' * (len(wild) > 1)} {named})" * bool(named))
+    lines.append(f"{'':{width}}  {'noise':>9}  {'path error':>10}  {'last position':>24}  last velocity, per {unit}")
+    for axis, name in enumerate(path.names):
+        position = plus_minus(path.position[last, axis], path.stderr[last, axis])
+        velocity = plus_minus(path.velocity[last, axis], path.velocity_stderr[last, axis])
+        typical = np.median(path.stderr[:, axis])
+        lines.append(f"{name:{width}}  {path.noise[axis]:9.3g}  {typical:10.2g}  {position:>24}  {velocity}")
+    return "\n".join(lines)
+
+
+def _record(times: np.ndarray, path: Track) -> dict[str, Any]:
+    counts = {"rows": len(times), "outlier_count": path.outliers.sum(), "noise": path.noise, "times": times}
+    return counts | {field: getattr(path, field) for field in (*FIELDS, "outliers")}
+
+
+def _added_columns(count: int, groups: dict[str, np.ndarray], tracks: dict[str, Track]) -> dict[str, np.ndarray]:
+    import numpy as np
+
+    names, outliers = next(iter(tracks.values())).names, np.zeros(count, dtype=bool)
+    added = {field: np.full((count, len(names)), np.nan) for field in FIELDS}
+    for group, path in tracks.items():
+        outliers[groups[group]] = path.outliers
+        for field, array in added.items():
+            array[groups[group]] = getattr(path, field)
+    # Two columns of a file may share a name.
+    names = tuple(name if names.count(name) == 1 else f"{name}_{axis + 1}" for axis, name in enumerate(names))
+    columns = {f"{name}_{FIELDS[field]}": added[field][:, axis] for field in FIELDS for axis, name in enumerate(names)}
+    return columns | {"outlier": outliers}
+
+
+def _draw(target: str, source: str, tracks: dict[str, Track], time: Column) -> None:
+    from inlier.plots import beliefs, style
+
+    count = len(next(iter(tracks.values())).names)
+    if count > MOST_PANELS:
+        raise InputError(f"A picture holds up to {MOST_PANELS} coordinates, not {count}. Pick some with --columns.")
+    with shared.figure_file(target, [source]) as figure:
+        panels = beliefs.add_panels(figure, count)
+        for path in tracks.values():
+            path.plot(panels)
+        panels[-1].set_xlabel(style.literal(time.name + " (s)" * (time.kind == "clock")))

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+from inlier.cli import group
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(group, ["track", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture
+def walk():
+    """A reading a minute over midnight, moving by 1 and -2 a second, with one wild row and one gap."""
+    rng, seconds = np.random.default_rng(0), 60.0 * np.arange(40)
+    when = pd.Timestamp("2024-05-01 23:40") + pd.to_timedelta(seconds, "s")
+    table = pd.DataFrame({"when": when, "x": rng.normal(seconds), "y": rng.normal(-2 * seconds)})
+    table.loc[9, "x"], table.loc[20, "y"] = 9000, np.nan
+    return table
+
+
+@pytest.mark.parametrize("layout", ["dates", "clock", "date and clock", "seconds last", "unnamed"])
+def test_the_time_is_found_however_it_is_written(walk, tmp_path, layout):
+    when, seconds = walk.pop("when"), 60 * walk.index
+    table = {
+        "dates": walk.assign(when=when),
+        "clock": walk.assign(when=when.dt.time),
+        "date and clock": walk.assign(day=when.dt.date, clock=when.dt.time),
+        "seconds last": walk.assign(satellites=7, **{"Time (s)": seconds}),
+        "unnamed": walk.assign(t=seconds)[["t", "x", "y"]],
+    }[layout]
+    table.to_csv(tmp_path / "walk.csv", index=False, header=layout != "unnamed")
+    result = json.loads(run(tmp_path / "walk.csv", "--json").stdout)
+    assert_allclose(result["velocity"], [[1, -2]] * 40, atol=0.01)
+    assert np.flatnonzero(result["outliers"]).tolist() == [9]
+
+
+def test_groups_a_table_and_a_picture(walk, tmp_path):
+    both = pd.concat([walk.assign(who="a"), walk.assign(who="b", x=-walk.x), walk[:2].assign(who="c")])
+    both.sort_values("when", kind="stable").to_csv(tmp_path / "walk.csv", index=False)
+    result = run(tmp_path / "walk.csv", "--by", "who", "--out", tmp_path / "out.csv", "--plot", tmp_path / "out.png")
+    assert "Track b over when: 40 rows" in result.stdout
+    assert "Left out 'c'" in result.stderr
+    written = pd.read_csv(tmp_path / "out.csv").groupby("who")
+    assert_allclose(written.x_velocity.mean(), [1, -1, np.nan], atol=0.01)
+    assert written.outlier.sum().tolist() == [1, 1, 0]
+    assert (tmp_path / "out.png").stat().st_size > 1000
+
+
+def test_doubt_and_danger_are_refused(walk, tmp_path):
+    path = tmp_path / "walk.csv"
+    walk[["x", "y"]].to_csv(path, index=False)
+    assert "--columns" in run(path, status=2).stderr
+    assert "never overwritten" in run(path, "--out", path, status=2).stderr
+    walk[:3].to_csv(path, index=False)
+    assert "4 different times" in run(path, status=2).stderr
+
+
+def test_the_nile(data):
+    result = json.loads(run(data / "tables" / "Nile.csv", "--json").stdout)
+    assert result["columns"] == ["time", "value"]
+    assert result["noise"] == pytest.approx([135], rel=0.1)
