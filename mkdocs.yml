@@ -30,3 +30,6 @@ nav:
   - A first fit: index.md
   - Tasks:
       - Tables: tables.md
+      - Smooth a track: tracking.md
+      - Bayes filters: filters.md
+      - Probability: probability.md
