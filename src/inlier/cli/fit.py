@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from typing import Any
+from collections import defaultdict
+from typing import Any, ClassVar
 
 import click
 
@@ -22,7 +23,28 @@ Examples:
 """
 
 
-@click.command(epilog=EPILOG)
+class InSections(click.Command):
+    """Help with a heading before each of these options, since there are many."""
+
+    HEADINGS: ClassVar = {
+        "method": "How to fit",
+        "no_intercept": "Options of some models",
+        "quantile": "Options of some methods",
+        "delimiter": "If the file is ambiguous",
+    }
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        heading, sections = "Options", defaultdict(list)
+        for parameter in self.params:
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                heading = self.HEADINGS.get(parameter.name, heading)
+                sections[heading].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=24)
+
+
+@click.command(cls=InSections, epilog=EPILOG)
 @click.argument("model", shell_complete=completing(list(TAKES)))
 @click.argument("file", type=shared.INPUT)
 @shared.columns_option

@@ -1,6 +1,7 @@
 """What `inlier fit` prints and writes."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from inlier.io.table import Table
 from inlier.plots import fits as drawing
 from inlier.plots import style
 
-MOST_ROWS_NAMED = 20
+MOST_ROWS_NAMED = 15
 MOST_ROWS_IN_JSON = 100_000
 MOST_PANELS = 24
 MOST_PARAMETERS_ACROSS = 6
@@ -25,24 +26,26 @@ PANEL_INCHES = (4.6, 3.6)
 
 
 def as_text(run: Run) -> str:
+    """The result first, and the warnings last, where the eye lands."""
     if run.by is None:
-        parts = [_group_text(run.groups[0], run.fitted[0][1])]
+        parts = [_lines([_group_text(*run.fitted[0]), *map(summary.wrap, run.notes)])]
     elif table := group_table(run):
-        parts = [f"{summary.title(run.fitted[0][1])}, for each {run.by.name}", summary.align(table)]
-        remarks = [f"{group.label}: no fit. {group.refusal}" for group in run.groups if group.refusal]
-        remarks += [f"{group.label}: Warning: {text}" for group in run.groups for text in group.warnings]
-        parts.append("\n".join(map(summary.wrap, remarks)))
+        parts = [f"{summary.title(run.fitted[0][1])}, for each {run.by.name}", summary.align(table), _lines(run.notes)]
     else:
-        parts = [
-            f"{run.by.name} = {group.label}\n"
-            + (_group_text(group, group.fit) if group.fit else summary.wrap(f"No fit. {group.refusal}"))
-            for group in run.groups
-        ]
-    return "\n\n".join(filter(None, parts)) + "".join(f"\n{summary.wrap(note)}" for note in run.notes)
+        parts = [f"{run.by.name} = {group.label}\n{_group_text(group, fit)}" for group, fit in run.fitted]
+        parts.append(_lines(run.notes))
+    cautions = [f"No fit for {group.label}: {group.refusal}" for group in run.groups if group.refusal]
+    for group in run.groups:
+        cautions += [f"Warning{f' for {group.label}' * bool(run.by)}: {text}" for text in group.warnings]
+    return "\n\n".join(filter(None, [*parts, _lines(map(summary.wrap, cautions))]))
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "\n".join(lines)
 
 
 def _group_text(group: Group, fit: Fit[Any]) -> str:
-    text, rows = summary.summarise(fit, group.warnings), group.rows[group.outliers] + 1
+    text, rows = summary.summarise(fit, warnings=()), group.rows[group.outliers] + 1
     if not len(rows):
         return text
     named = ", ".join(map(str, rows[:MOST_ROWS_NAMED]))

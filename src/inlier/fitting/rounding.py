@@ -5,7 +5,7 @@ import math
 ERROR_DIGITS = 2
 MOST_DIGITS = 15
 EXACT_DIGITS = 10
-PLAIN_RANGE = (1e-4, 1e9)  # Outside it, an exponent reads better.
+PLAIN_RANGE = (1e-6, 1e9)  # Outside it, an exponent reads better.
 
 
 def rounded(value: float, error: float) -> str:

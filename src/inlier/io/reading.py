@@ -104,7 +104,9 @@ def _load(table: Table, source: Path, delimiter: str | None, encoding: str | Non
 
 def _load_text(table: Table, text: Path, delimiter: str | None) -> None:
     opened = open_delimited(text, table.name, delimiter)
-    table.notes, table.delimiter = opened.notes, opened.layout.delimiter
+    table.notes = opened.notes
+    if len(opened.layout.names) > 1:  # One column has no delimiter to speak of.
+        table.delimiter = opened.layout.delimiter
     with table.querying():
         table.database.execute(f"CREATE VIEW cells AS {opened.query}")
     table.columns = _describe(table, opened.layout.names, {})

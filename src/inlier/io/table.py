@@ -75,7 +75,7 @@ class Table:
         counts: Container[int],
         need: str,
         known: Iterable[Sequence[str]] = (),
-        without: Container[Column] = (),
+        without: Container[Column | None] = (),
     ) -> list[Column]:
         """The columns that the user `wanted`, or else those that the user must mean.
 

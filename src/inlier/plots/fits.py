@@ -164,7 +164,7 @@ def _draw_model(view: View, ax: Any, own: np.ndarray, color: str, labelled: bool
     elif view.family == "shape":
         lines = outline(view.model, view.data[0][view.inliers])
         for index, line in enumerate(lines):
-            mesh = {"linewidth": 0.5, "alpha": 0.7} if len(lines) > 1 else {}
+            mesh = {"linewidth": 0.5, "alpha": 0.7} if len(lines) > 1 else {"linewidth": 0.9}
             ax.plot(*line[:, : own.shape[1]].T, **(look | mesh | ({"label": "_"} if index else {})))
 
 
