@@ -33,24 +33,32 @@ def check_table_name(path: PathLike | None) -> None:
 
 
 def write_table(
-    path: PathLike, columns: Mapping[str, Any], beside: Table | None = None, inputs: Iterable[PathLike] = ()
+    path: PathLike,
+    columns: Mapping[str, Any],
+    beside: Table | None = None,
+    inputs: Iterable[PathLike] = (),
+    instead: Mapping[int, Any] | None = None,
 ) -> None:
     """Write named 1-D arrays as CSV, TSV, xlsx or Parquet, by the suffix of `path`; "-" is CSV on standard output.
 
     With `beside`, that table's own columns come first, as they were typed, and a CSV file keeps its semicolons
     and decimal commas. NaN becomes an empty cell. Text that a spreadsheet would run as a formula gets a leading
-    apostrophe in delimited files. No path in `inputs` is ever overwritten.
+    apostrophe in delimited files. No path in `inputs` is ever overwritten. `instead` gives new values for
+    columns of `beside`, by index.
     """
     database = beside.database if beside else duckdb.connect()
     own = beside.columns if beside else []
-    database.register("added", {f"a{place}": _storable(values) for place, values in enumerate(columns.values())})
-    rows = "cells POSITIONAL JOIN added" if beside else "added"
+    added = {f"a{place}": _storable(values) for place, values in enumerate(columns.values())}
+    replaced = {f"r{index}": _storable(values) for index, values in (instead or {}).items()}
+    if added or replaced:
+        database.register("added", added | replaced)
+    rows = " POSITIONAL JOIN ".join(["cells"] * bool(beside) + ["added"] * bool(added or replaced))
     names = [column.name for column in own]
     for name in columns:
         while name.casefold() in map(str.casefold, names):
             name += "_new"
         names.append(name)
-    fields = [f"c{column.index}" for column in own] + [f"a{place}" for place in range(len(columns))]
+    fields = [f"{'r' if f'r{column.index}' in replaced else 'c'}{column.index}" for column in own] + list(added)
     if str(path) == "-":
         with TemporaryDirectory() as folder:
             _write_delimited(database, Path(folder) / "rows", rows, fields, names, ",", beside)
@@ -65,7 +73,9 @@ def write_table(
             if suffix in DELIMITERS:
                 _write_delimited(database, draft, rows, fields, names, DELIMITERS[suffix], beside)
                 return
-            fields[: len(own)] = [beside.stored_sql(column) for column in own] if beside else []
+            for column in own:
+                if beside and fields[column.index] not in replaced:
+                    fields[column.index] = beside.stored_sql(column)
             if suffix == ".xlsx":
                 _write_workbook(database.sql(f"SELECT {', '.join(fields)} FROM {rows}"), draft, names)
             else:

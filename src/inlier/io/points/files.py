@@ -1,0 +1,125 @@
+"""Reading and writing point files, whose suffix tells their format."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from inlier.errors import InputError
+from inlier.io.output import PathLike, whole_file
+from inlier.io.points import arrays, las, pcd, ply, tables
+from inlier.io.points.cloud import AXES, Cloud
+
+
+class Format(NamedTuple):
+    name: str
+    read: Callable[[Path], Cloud]
+    write: Callable[[Path, Cloud], None]
+
+
+FORMATS = {
+    ".ply": Format("PLY", ply.read, ply.write),
+    ".pcd": Format("PCD", pcd.read, pcd.write),
+    ".las": Format("LAS", las.read, las.write),
+    ".laz": Format("LAZ", las.read, las.write),
+    ".npy": Format("NPY", arrays.read_npy, arrays.write_npy),
+    ".bin": Format("a lidar scan", arrays.read_scan, arrays.write_scan),
+}
+CLOUD_SUFFIXES = tuple(FORMATS)  # Any other file is read as a table.
+FORMATS |= dict.fromkeys(tables.XYZ_SUFFIXES, Format("XYZ", tables.read, tables.write_xyz))
+FORMATS |= dict.fromkeys(
+    (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx"), Format("a table", tables.read, tables.write)
+)
+
+
+def read_points(path: PathLike) -> np.ndarray:
+    """Read the coordinates from a PLY, PCD, LAS, LAZ, NPY, KITTI ``.bin``, XYZ or CSV file.
+
+    Returns
+    -------
+    ndarray of shape (n, 3)
+        Float64, in the units and the order of the file. Rows with NaN are kept.
+    """
+    return _read(Path(path)).points() if is_cloud_file(path) else tables.read_coordinates(Path(path))
+
+
+def write_points(
+    path: PathLike, source: PathLike | np.ndarray, *, labels: np.ndarray | None = None, matrix: np.ndarray | None = None
+) -> str | None:
+    """Write a copy of a point file, with labels added or its points moved.
+
+    Every field is kept at its precision. The suffix of `path` gives the format. Where that is the source's, the
+    copy also keeps its encoding, comments, faces, image shape and coordinate system.
+
+    Parameters
+    ----------
+    source : path or ndarray of shape (n, 3)
+        The file to copy, which is never overwritten, or bare points.
+    labels : ndarray of shape (n,)
+        An integer for each row of `read_points(source)`, with -1 for none. A ``.bin`` scan has no room for them,
+        so they go to a ``.label`` file beside it, as in SemanticKITTI: uint32, one higher, with 0 for none.
+    matrix : ndarray of shape (4, 4)
+        A rigid map to apply to the points and their normals. Single precision becomes double where the points
+        move too far from the origin for it.
+
+    Returns
+    -------
+    str or None
+        Where the labels went: the field "label", or "label_2" if the source has that, or the ``.label`` file.
+    """
+    path, kind = Path(path), check_point_format(path)
+    inputs = [source] if isinstance(source, str | os.PathLike) else []
+    cloud = _read(Path(inputs[0])) if inputs else _bare(np.asarray(source))
+    cloud = cloud if matrix is None else cloud.moved(matrix)
+    place = None
+    with ExitStack() as outputs:
+        draft = outputs.enter_context(whole_file(path, inputs))
+        if labels is not None:
+            place, labelled = cloud.free_name(), cloud.labelled(labels)
+            if kind.write is arrays.write_scan:
+                numbers, place = (labelled.fields[place] + 1).astype("<u4"), str(path.with_suffix(".label"))
+                numbers.tofile(outputs.enter_context(whole_file(place, inputs)))
+            else:
+                cloud = labelled
+        try:
+            kind.write(draft, cloud)
+        except InputError as error:
+            raise InputError(f"Cannot write {path}: {str(error).rstrip('.')}.") from error
+    return place
+
+
+def is_cloud_file(path: PathLike) -> bool:
+    """Whether a file has a format of its own, rather than being a table."""
+    return Path(path).suffix.lower() in CLOUD_SUFFIXES
+
+
+def check_point_format(path: PathLike) -> Format:
+    """The format that a file's suffix names; an `InputError` if there is none."""
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise InputError(f"Cannot tell the format of {path} from its name. End it with one of {', '.join(FORMATS)}.")
+    return FORMATS[suffix]
+
+
+def _read(path: Path) -> Cloud:
+    if not is_cloud_file(path):
+        return tables.read(path)
+    if not path.is_file():
+        raise InputError(f"Cannot read {path}: {'it is not a file' if path.exists() else 'there is no such file'}.")
+    kind = check_point_format(path)
+    try:
+        cloud = kind.read(path)
+        len(cloud)  # Finds x, y and z, so that their absence is reported with the file's name.
+    except InputError as error:
+        raise InputError(f"Cannot read {path} as {kind.name}: {str(error).rstrip('.')}.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    return cloud
+
+
+def _bare(points: np.ndarray) -> Cloud:
+    if points.shape[1:] != (len(AXES),) or points.dtype.kind not in "iuf":
+        raise InputError(f"Points must be numbers of shape (n, 3), but these are {points.dtype} of {points.shape}.")
+    return Cloud(dict(zip(AXES, points.T, strict=True)))
