@@ -20,12 +20,16 @@ if TYPE_CHECKING:
     from inlier.fitting.ransac import Ransac as Ransac
     from inlier.fitting.ransac import trials as trials
     from inlier.fitting.result import Fit as Fit
+    from inlier.models.affine import Affine as Affine
     from inlier.models.circle import Circle as Circle
     from inlier.models.homography import Homography as Homography
     from inlier.models.line import Line as Line
     from inlier.models.linear import Linear as Linear
     from inlier.models.plane import Plane as Plane
     from inlier.models.polynomial import Polynomial as Polynomial
+    from inlier.models.similarity import Rigid as Rigid
+    from inlier.models.similarity import Similarity as Similarity
+    from inlier.models.similarity import Translation as Translation
     from inlier.scale.batch import fit_batch as fit_batch
 
 __version__ = "0.1.0"
@@ -37,12 +41,16 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.fitting.ransac": ("Ransac", "trials"),
     "inlier.fitting.result": ("Fit",),
     "inlier.models": (
+        "Affine",
         "Circle",
         "Homography",
         "Line",
         "Linear",
         "Plane",
         "Polynomial",
+        "Rigid",
+        "Similarity",
+        "Translation",
     ),
     "inlier.scale.batch": ("fit_batch",),
 }

@@ -7,11 +7,10 @@ import numpy as np
 
 from inlier.compiled import kernel, routine
 from inlier.linalg.neighbours import KdTree
+from inlier.linalg.triples import Triple, cross, dot
 
 NEIGHBOURS = 16
 PATCHES_PER_CALL = 1 << 16
-
-Triple = tuple[float, float, float]
 
 
 class Patches(NamedTuple):
@@ -47,16 +46,6 @@ def fit_patches(points: np.ndarray, neighbours: np.ndarray) -> Patches:
         part = slice(start, start + PATCHES_PER_CALL)
         _fit_patches(points, neighbours[part], *(array[part] for array in patches))
     return patches
-
-
-@routine(inline=True)
-def cross(a: Triple, b: Triple) -> Triple:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@routine(inline=True)
-def dot(a: Triple, b: Triple) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @routine

@@ -1,12 +1,14 @@
 """One file per model or family. Listing a class in `MODELS` gives it its name in `fit` and on the command line."""
 
 from inlier.engine.model import Model
+from inlier.models.affine import Affine
 from inlier.models.circle import Circle
 from inlier.models.homography import Homography
 from inlier.models.line import Line
 from inlier.models.linear import Linear
 from inlier.models.plane import Plane
 from inlier.models.polynomial import Polynomial
+from inlier.models.similarity import Rigid, Similarity, Translation
 
 MODELS: dict[str, type[Model]] = {
     model.name: model
@@ -16,6 +18,10 @@ MODELS: dict[str, type[Model]] = {
         Line,
         Plane,
         Circle,
+        Translation,
+        Rigid,
+        Similarity,
+        Affine,
         Homography,
     )
 }
