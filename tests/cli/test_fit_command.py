@@ -70,6 +70,12 @@ def test_rows_come_back_in_place_with_the_unusable_ones(run):
     assert "y on x: 34 inliers" in run("fit", "linear", "out.csv").stdout
 
 
+def test_y_is_the_response_wherever_it_stands(run):
+    x = np.random.default_rng(0).uniform(size=(2, 20))
+    save("turned.csv", "y,x2,x1", 1 + 2 * x[0] + 3 * x[1], *x[::-1])
+    assert json.loads(run("fit", "linear", "turned.csv", "--json").stdout)["params"] == pytest.approx([1, 2, 3])
+
+
 def test_groups_are_fitted_apart_and_applied_apart(run):
     rng = np.random.default_rng(0)
     site, x = np.array(["north", "south"] * 30 + ["lone"]), rng.uniform(0, 10, 61)

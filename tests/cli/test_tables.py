@@ -55,6 +55,7 @@ SAME = {
     "savetxt": "# x y\n" + lines(" ", header=None),
     "savetxt with commas": "# x,y\n" + lines(header=None),
     "units row": lines().replace("y\n", "y\ns,mm\n"),
+    "no units": lines().replace("y\n", "y\n-,-\n"),
     "group row": "input,output\n" + lines(),
     "code fence": "```csv\n" + lines() + "```\n",
     "excel hint": "sep=;\n" + lines(";"),
@@ -106,6 +107,7 @@ def test_no_header(tmp_path, separator, mark, title):
         (("время", "длина"), "cp1251"),
         (("時間", "長さ"), "cp932"),
         (("時間", "°C"), "utf-8"),
+        (("Lië Läbî-Beçmôfö", "m³"), "utf-8"),
     ],
 )
 def test_names_survive_their_code_page(tmp_path, header, encoding):

@@ -12,7 +12,7 @@ from inlier.cli.saved import describe_dates
 from inlier.fitting import summary
 from inlier.fitting.pictures import view_of
 from inlier.fitting.result import Fit
-from inlier.fitting.rounding import rounded
+from inlier.fitting.rounding import brief, rounded
 from inlier.fitting.storage import FORMAT, overview
 from inlier.io.table import Table
 from inlier.plots import fits as drawing
@@ -63,7 +63,7 @@ def group_table(run: Run) -> list[list[str]]:
         cells = ["-"] * (len(names) + 2)
         if fit := group.fit:
             values = [f"{rounded(v, e)} ± {rounded(e, e)}" for v, e in zip(fit.params, fit.stderr, strict=True)]
-            cells = [f"{len(group.outliers):,}", *values, f"{fit.noise:.3g}"]
+            cells = [f"{len(group.outliers):,}", *values, brief(fit.noise)]
         rows.append([group.label, f"{len(group.rows):,}", *cells])
     return rows
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,8 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
     takes = TAKES[plan.model.name]
     taken = [*extra_columns, by]
     need = f"The model {plan.model.name} takes {takes.words}."
-    columns = table.choose(plan.columns, takes.counts, need, takes.known, taken)
+    wanted = plan.columns or (_numbered_predictors(table, taken) if plan.model.family == "regression" else None)
+    columns = table.choose(wanted, takes.counts, need, takes.known, taken)
     unused = [] if plan.columns else _unused(table, columns + extra_columns + ([by] if by else []))
     numbers = table.numbers(columns + extra_columns)
     values, rest = numbers.values[:, : len(columns)], numbers.values[:, len(columns) :]
@@ -108,6 +110,13 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
     for _, fit in run.fitted:
         fit.names = tuple(column.name for column in columns)
     return run
+
+
+def _numbered_predictors(table: Table, taken: list[Column | None]) -> list[str] | None:
+    """Columns called x1, x2, ... and y pick themselves, wherever they stand."""
+    names = {column.name.lower(): column.name for column in table.columns if column not in taken}
+    predictors = [names[name] for name in takewhile(names.__contains__, map("x{}".format, count(1)))]
+    return [*predictors, names["y"]] if len(predictors) > 1 and "y" in names else None
 
 
 def _unused(table: Table, used: list[Column]) -> list[Column]:

@@ -16,6 +16,7 @@ from inlier.cli.fit_run import Group, Run
 from inlier.fitting import summary
 from inlier.fitting.pictures import scaled_residuals, view_of
 from inlier.fitting.result import Fit
+from inlier.fitting.rounding import brief
 from inlier.io.cells import TEXT
 from inlier.io.columns import printable
 from inlier.io.output import whole_file
@@ -56,7 +57,7 @@ def _section(run: Run, table: Table, group: Group, fit: Fit[Any]) -> str:
     draw_group(run, fit, main)
     spread.set_figheight(2.4)
     drawing.draw_histogram(view_of(fit), style.add_axes(spread), fit.noise)
-    errors = [f"{value:.3g}" for value in (fit.rmse, fit.mae, np.abs(fit.residuals[fit.inliers]).max(initial=0))]
+    errors = [brief(value) for value in (fit.rmse, fit.mae, np.abs(fit.residuals[fit.inliers]).max(initial=0))]
     headings = ("root mean square", "mean absolute", "largest", "degrees of freedom")
     return "\n".join(
         [
@@ -81,7 +82,7 @@ def _outliers(run: Run, table: Table, group: Group, fit: Fit[Any]) -> str:
     columns = labels + run.columns[-MOST_VALUE_COLUMNS:]
     cells = table.cells_at(columns, group.rows[worst])
     rows = [
-        [str(group.rows[place] + 1), *map(printable, own), f"{fit.residuals[place]:.3g}"]
+        [str(group.rows[place] + 1), *map(printable, own), brief(fit.residuals[place])]
         for place, own in zip(worst, cells, strict=True)
     ]
     share = f"The {len(worst)} farthest of {len(group.outliers):,}. " * (len(worst) < len(group.outliers))

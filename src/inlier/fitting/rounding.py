@@ -29,5 +29,14 @@ def rounded(value: float, error: float) -> str:
     return f"{value:.{max(_exponent(value) - last, 0)}e}" if value else "0"
 
 
+def brief(value: float) -> str:
+    """Three significant digits, with no exponent for an everyday size.
+
+    >>> brief(-1503.2), brief(0.64149), brief(0.0)
+    ('-1500', '0.641', '0')
+    """
+    return rounded(value, abs(value) / 10)
+
+
 def _exponent(value: float) -> int:
     return math.floor(math.log10(abs(value)))

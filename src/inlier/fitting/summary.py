@@ -10,7 +10,7 @@ import numpy as np
 
 from inlier.fitting.diagnostics import remarks
 from inlier.fitting.result import Fit
-from inlier.fitting.rounding import rounded
+from inlier.fitting.rounding import brief, rounded
 
 HEADINGS = ("parameter", "value", "std. error", "95 % interval")
 MOST_PARAMETERS = 60
@@ -71,11 +71,11 @@ def facts(fit: Fit[Any]) -> list[str]:
     """Sentences on the noise and on how sure the fit is."""
     if fit.dof <= 0 and fit.known_sigma is None:
         return ["The rows are just enough to fix the model, so the noise and the error bars are unknown."]
-    found = [f"Noise (one standard deviation{' at average weight' * (fit.weights is not None)}): {fit.noise:.3g}."]
+    found = [f"Noise (one standard deviation{' at average weight' * (fit.weights is not None)}): {brief(fit.noise)}."]
     if math.isfinite(fit.threshold):
-        found.append(f"Rows within {fit.threshold:.3g} of the fit are inliers.")
+        found.append(f"Rows within {brief(fit.threshold)} of the fit are inliers.")
     if fit.reduced_chi_square is not None:
-        found.append(f"Reduced chi-square: {fit.reduced_chi_square:.3g} with {fit.dof:.0f} degrees of freedom.")
+        found.append(f"Reduced chi-square: {brief(fit.reduced_chi_square)} with {fit.dof:.0f} degrees of freedom.")
     if fit.model.family == "regression":
         if fit.model.name == "linear" and len(fit.params) == 2 and fit.interval()[1].prod() < 0:
             found.append("The slope's interval includes 0, so the data show no clear trend.")

@@ -165,7 +165,7 @@ def _may_be_data(row: Row, kinds: list[Kind]) -> bool:
 
 
 def _is_rule(row: Row) -> bool:
-    return all(re.fullmatch(r"[-=:_+]{2,}|", cell) for cell in row)
+    return all(re.fullmatch(r"[-=:_+]*", cell) for cell in row)
 
 
 def _find_header(above: list[Row], kinds: list[Kind], has_row_names: bool, aligned: str) -> tuple[Row, int]:

@@ -4,6 +4,7 @@ import csv
 import datetime
 import gzip
 import io
+import math
 import re
 import shutil
 import zlib
@@ -57,13 +58,13 @@ def _guess_encoding(source: Path) -> str:
         # The first accent may come after a million plain rows.
         while evidence.isascii() and (block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)):
             evidence = block + (stream.read(1) if stream.peek(1)[:1] == b"\0" else b"")  # UTF-16's line end.
-    matches = charset_normalizer.from_bytes(evidence, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    ranked = [
-        (match.chaos > READABLE_CHAOS and match.encoding != "utf_8", ENCODINGS.index(encoding))
-        for match in matches
-        for encoding in match.could_be_from_charset
-    ]
-    return ENCODINGS[min(ranked)[1]] if ranked else "utf-8"
+    matches = charset_normalizer.from_bytes(
+        evidence, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    )
+    chaos = {encoding: match.chaos for match in matches for encoding in match.could_be_from_charset}
+    if "utf_8" in chaos and b"\0" not in evidence:
+        return "utf-8"  # However odd the words look, other encodings do not pass for UTF-8 by accident.
+    return min(chaos, key=lambda name: (max(chaos[name], READABLE_CHAOS), ENCODINGS.index(name)), default="utf-8")
 
 
 def export_sheet(source: Path, target: Path, name: str, sheet: str | None) -> None:

@@ -12,7 +12,7 @@ from inlier.plots.outlines import outline
 CURVE_POINTS = 400
 MOST_MATCHES = 1_500
 MOST_IN_LEGEND = 12
-FAR = 5.0  # An outlier this many widths of the inliers away would squash them, and is left off the chart.
+FAR = 3.0  # An outlier this many widths of the inliers away would squash them, and is left off the chart.
 RESIDUAL_RANGE = 3.0  # In thresholds.
 
 
