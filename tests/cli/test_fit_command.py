@@ -135,6 +135,15 @@ def test_a_fit_saved_from_python_measures_new_points(run):
     assert column(run("apply", "circle.json", "-", stdin="6 8\n0 1\n").stdout, "residual") == pytest.approx([5, -4])
 
 
+def test_a_point_cloud_is_fitted_and_labelled(run):
+    points = np.random.default_rng(0).uniform(size=(200, 3))
+    points[:150, 2] = 2
+    inlier.io.write_points("scan.ply", points)
+    result = json.loads(run("fit", "plane", "scan.ply", "--json", "--out", "marked.ply").stdout)
+    assert result["params"] == pytest.approx([0, 0, 1, -2], abs=1e-9)
+    np.testing.assert_array_equal(inlier.io.read_points("marked.ply"), points)
+
+
 def test_noise_is_status_one(run):
     save("noise.csv", "x,y", *np.random.default_rng(3).uniform(size=(2, 300)))
     result = run("fit", "circle", "noise.csv", "--plot", "never.png", status=1)

@@ -84,7 +84,7 @@ def command(
     reading: dict[str, Any],
     **settings: Any,
 ) -> None:
-    """Fit MODEL to the table in FILE: text, xlsx, Parquet or NPY, or - for standard input.
+    """Fit MODEL to the table in FILE: text, xlsx, Parquet, NPY or a point cloud, or - for standard input.
 
     Outliers, the noise and the error bars are found from the data.
 
@@ -99,13 +99,15 @@ def command(
     from inlier.cli.fit_run import PER_ROW, Plan, fit_table
     from inlier.fitting.request import resolve_model
     from inlier.io import read_table
+    from inlier.io.reading import is_scan
     from inlier.io.writing import check_table_name
 
     per_row = {name: text for name in PER_ROW if (text := settings.pop(name)) is not None}
     method = _choose_method(settings, per_row)
     plan = Plan(resolve_model(model, options)[0], columns, by, method, per_row, options | settings)
     shared.check_picture_name(plot)
-    check_table_name(out)
+    if out and not is_scan(out):
+        check_table_name(out)
     shared.check_outputs([plot, report, out], [file])
     with shared.progress("Reading") as show, read_table(file, **reading) as table:
         run = fit_table(table, plan, lambda: show(description="Fitting"))

@@ -14,7 +14,10 @@ from inlier.fitting.pictures import view_of
 from inlier.fitting.result import Fit
 from inlier.fitting.rounding import brief, rounded
 from inlier.fitting.storage import FORMAT, overview
+from inlier.io.points import write_points
+from inlier.io.reading import is_scan
 from inlier.io.table import Table
+from inlier.io.writing import write_table
 from inlier.plots import fits as drawing
 from inlier.plots import style
 
@@ -88,12 +91,13 @@ def _group_json(group: Group) -> dict[str, Any]:
 
 
 def write_rows(run: Run, table: Table, path: str, source: str) -> None:
-    from inlier.io import write_table
-
     residuals, inliers = np.full(run.row_count, np.nan), np.zeros(run.row_count, bool)
     for group, fit in run.fitted:
         residuals[group.rows], inliers[group.rows] = fit.residuals, fit.inliers
-    write_table(path, {"residual": residuals, "inlier": inliers}, beside=table, inputs=[source])
+    if is_scan(path):
+        write_points(path, source, labels=np.where(inliers, 0, -1))  # As `inlier segment` labels one structure.
+    else:
+        write_table(path, {"residual": residuals, "inlier": inliers}, beside=table, inputs=[source])
 
 
 def write_plot(run: Run, path: str, source: str) -> None:

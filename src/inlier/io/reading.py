@@ -19,6 +19,7 @@ from inlier.io.dates import SERIAL_DAYS, are_serials, count_matches
 from inlier.io.delimited import open_delimited
 from inlier.io.layout import SAMPLE_ROWS, column_kinds
 from inlier.io.output import PathLike
+from inlier.io.points import is_cloud_file, read_points
 from inlier.io.table import Table
 
 GZIP, PARQUET, NPY, WORKBOOKS = b"\x1f\x8b", b"PAR1", b"\x93NUMPY", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -41,6 +42,8 @@ def read_table(
 ) -> Table:
     """Open delimited text, a workbook, Parquet or NPY, going by the content; "-" is standard input.
 
+    A point cloud file, known by its suffix, opens as the columns x, y and z.
+
     The options are needed only where a file is ambiguous, and the `InputError` then names the one to give.
 
     Parameters
@@ -56,7 +59,10 @@ def read_table(
     name = "standard input" if os.fspath(path) == "-" else printable(os.fspath(path))
     table = Table(name, TemporaryDirectory(prefix="inlier-"), decimal and MARK_NAMES[decimal.lower()], date_format)
     try:
-        _load(table, _seekable(path, Path(table.folder.name), name), delimiter, encoding, sheet)
+        if is_scan(path):
+            _load_columns(table, list(read_points(path).T), list("xyz"))
+        else:
+            _load(table, _seekable(path, Path(table.folder.name), name), delimiter, encoding, sheet)
     except BaseException as error:
         table.close()
         if isinstance(error, OSError):
@@ -67,6 +73,11 @@ def read_table(
             if 2 * count_matches(column.sample, date_format) > len(column.sample) and not column.is_typed:
                 table.columns[column.index] = replace(column, kind=DATE)
     return table
+
+
+def is_scan(path: PathLike) -> bool:
+    """Whether the name is that of a format for point clouds alone."""
+    return is_cloud_file(path) and Path(path).suffix.lower() != ".npy"
 
 
 def _seekable(path: PathLike, folder: Path, name: str) -> Path:
@@ -126,6 +137,10 @@ def _load_array(table: Table, source: Path) -> None:
         raise InputError(f"{table.name} holds an array of shape {array.shape}. A table needs (rows, columns).")
     if any(part.ndim != 1 or part.dtype.kind not in "biufU" for part in parts):
         raise InputError(f"{table.name} holds values of type {array.dtype}. A table needs real numbers.")
+    _load_columns(table, parts, names)
+
+
+def _load_columns(table: Table, parts: list[np.ndarray], names: list[str]) -> None:
     types = {"U": object, "i": np.int64, "u": np.uint64}
     table.database.register(
         "stored", {f"a{index}": part.astype(types.get(part.dtype.kind, float)) for index, part in enumerate(parts)}
