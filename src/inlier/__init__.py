@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from inlier.models.similarity import Rigid as Rigid
     from inlier.models.similarity import Similarity as Similarity
     from inlier.models.similarity import Translation as Translation
+    from inlier.models.spline import Spline as Spline
     from inlier.scale.batch import fit_batch as fit_batch
 
 __version__ = "0.1.0"
@@ -51,6 +52,7 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
         "Rigid",
         "Similarity",
         "Translation",
+        "Spline",
     ),
     "inlier.scale.batch": ("fit_batch",),
 }

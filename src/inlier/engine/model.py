@@ -46,6 +46,7 @@ class Model:
     data_names: ClassVar[tuple[str, ...]]
     degenerate_when: ClassVar[str]  # Ends the sentence "The data do not determine a circle: ...".
     anchored: ClassVar[bool] = False  # Whether `anchor` must be called.
+    route: ClassVar[str | None] = None  # Names what must stand between `fit` and its method, if anything.
 
     @classmethod
     def of(cls, **options: Any) -> Configured[Self]:

@@ -13,6 +13,7 @@ from inlier.fitting.losses import M_LOSSES, fit_least_squares, fit_m_estimator
 from inlier.fitting.ransac import Ransac
 from inlier.fitting.request import Request, suggestion
 from inlier.fitting.result import Fit
+from inlier.fitting.routes import ROUTES
 
 M = TypeVar("M", bound=Model)
 Method = Callable[[Request], Fit[Any]]
@@ -90,4 +91,5 @@ def fit(
     (array([1., 2.]), 9)
     """
     run = resolve_method(method)
-    return run(Request(model, data, options, threshold, weights, sigma, scores, start, seed))
+    request = Request(model, data, options, threshold, weights, sigma, scores, start, seed)
+    return ROUTES[route](request, method, run) if (route := request.model.route) else run(request)

@@ -1,5 +1,6 @@
-"""Confidence bands of a regression."""
+"""Confidence and prediction bands of a regression, and its R squared."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,55 @@ from numpy.typing import ArrayLike
 from inlier.engine.arrays import Array
 from inlier.errors import InputError
 from inlier.fitting.result import Fit
+from inlier.fitting.uncertainty import KnownSpread
+from inlier.models.regression import Regression
+
+PROBE = 1e-3  # In standard errors.
 
 
-def band(fit: Fit[Any], x: ArrayLike, level: float) -> Array:
-    if fit.model.family != "regression":
+def find_spread(fit: Fit[Any]) -> Array | None:
+    """A root of the covariance of the model's inner parameters. The covariance itself would lose half the digits."""
+    if not isinstance(fit.model, Regression) or fit.model.family != "regression":
+        return None
+    if isinstance(fit.uncertainty, KnownSpread):
+        return fit.uncertainty.inner
+    if isinstance(fit.uncertainty, np.ndarray):
+        return None
+    return fit.uncertainty.spread(type(fit.model).inner_parameters)
+
+
+def _probe(fit: Fit[Any], x: ArrayLike) -> Array:
+    """The standard error of the predictions of any callable model, from the covariance of its `params`."""
+    stderr = np.where(fit.stderr > 0, fit.stderr, 1.0)
+    values, vectors = np.linalg.eigh(fit.covariance / np.outer(stderr, stderr))
+    steps = PROBE * (vectors * np.sqrt(np.maximum(values, 0.0))).T * stderr
+    ahead, behind = ([np.ravel(fit.model.with_parameters(p)(x)) for p in fit.params + s] for s in (steps, -steps))
+    return np.linalg.norm(np.subtract(ahead, behind), axis=0) / (2 * PROBE)
+
+
+def band(fit: Fit[Any], x: ArrayLike, level: float, prediction: bool) -> Array:
+    if fit.model.family != "regression" or not callable(fit.model):
         raise InputError(f"Only a regression has a band. For a {fit.model.name}, see `interval` and `covariance`.")
-    predicted = np.ravel(fit.model(x))
-    spread = fit.uncertainty.spread(lambda model: np.ravel(model(x)))
-    return predicted[:, None] + np.outer(fit.quantile(level) * np.linalg.norm(spread, axis=1), [-1, 1])
+    predicted, quantile = np.ravel(fit.model(x)), fit.quantile(level)
+    if fit.dof <= 0 and fit.known_sigma is None:
+        return np.full((len(predicted), 2), np.nan)
+    with np.errstate(invalid="ignore"):
+        deviation = _probe(fit, x) if fit.spread is None else fit.model.deviation(x, fit.spread)
+        if prediction:
+            deviation = np.hypot(deviation, fit.known_sigma or fit.noise)
+        return predicted[:, None] + np.outer(quantile * deviation, [-1, 1])
+
+
+def r_squared(fit: Fit[Any]) -> float | None:
+    if fit.model.family != "regression" or fit.data is None or not fit.inliers.any():
+        return None
+    y, residuals = np.ravel(fit.data[-1])[fit.inliers], fit.residuals[fit.inliers]
+    weights = np.ones(len(y)) if fit.weights is None else fit.weights[fit.inliers]
+    if fit.options.get("intercept", True):
+        y = y - y[0]
+        y -= np.average(y, weights=weights)
+    size = np.abs(y).max()
+    if not 0 < size < math.inf:
+        return None
+    with np.errstate(over="ignore"):
+        return float(1 - weights @ np.square(residuals / size) / (weights @ np.square(y / size)))

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from inlier.engine.arrays import Array
 from inlier.engine.consensus import search
 from inlier.engine.finish import publish
-from inlier.engine.job import CAUCHY, DEGENERATE, HUBER, LEAST_SQUARES, REGRESSION, TOO_FEW_ROWS, TUKEY
+from inlier.engine.job import CAUCHY, DEGENERATE, HUBER, LEAST_SQUARES, REGRESSION, TOO_FEW_ROWS, TUKEY, Job
+from inlier.engine.losses import weigh
 from inlier.engine.majority import descend_scale, fit_majority
 from inlier.engine.optimiser import iterate, minimise
 from inlier.engine.problem import Problem
@@ -88,16 +90,28 @@ def fit_least_squares(request: Request, method: str = "ls") -> Fit[Any]:
     return finish(request, problem, method, math.inf, job.noise**2)
 
 
-def _median_scale(problem: Problem) -> float:
-    """The deviation of Gaussian errors that would have these residuals' median."""
-    job = problem.job
+def loss_weights(loss: int, squared: Array, cutoff: float) -> Array:
+    """The weights that one of the engine's losses gives to rows that are not a job's."""
+    squared, (weights, posterior, *scratch) = np.ascontiguousarray(squared), np.zeros((5, len(squared)))
+    job = Job(loss=loss, cutoff=cutoff, squared=squared.ctypes.data)
+    job.weight, job.posterior = weights.ctypes.data, posterior.ctypes.data
+    weigh(job, 0, *scratch)
+    return weights
+
+
+def median_scale(squared: Array, size: int) -> float:
+    """The deviation of Gaussian errors of `size` components that would have these squared residuals' median."""
     # The median of a chi variable: exact for one component, Wilson and Hilferty's approximation for more.
-    size = job.residual_size
     typical = 0.6744897501960817 if size == 1 else math.sqrt(size * (1 - 2 / (9 * size)) ** 3)
-    squared, middle = problem.view(job.squared, job.count), job.count // 2
+    middle = len(squared) // 2
     ordered = np.partition(squared, middle)
-    lower = ordered[middle] if job.count % 2 else ordered[:middle].max()
-    return max((math.sqrt(lower) + math.sqrt(ordered[middle])) / (2 * typical), job.rounding)
+    lower = ordered[middle] if len(squared) % 2 else ordered[:middle].max()
+    return (math.sqrt(lower) + math.sqrt(ordered[middle])) / (2 * typical)
+
+
+def _median_scale(problem: Problem) -> float:
+    job = problem.job
+    return max(median_scale(problem.view(job.squared, job.count), job.residual_size), job.rounding)
 
 
 def fit_m_estimator(request: Request, method: str) -> Fit[Any]:

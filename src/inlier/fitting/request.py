@@ -14,6 +14,7 @@ from inlier.engine.arrays import Array, as_numbers, stack_columns
 from inlier.engine.model import Configured, Model
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.errors import InputError
+from inlier.fitting.result import Fit
 from inlier.fitting.threads import register
 from inlier.models import MODELS
 
@@ -148,6 +149,14 @@ class Request:
             views[id(array)] = self.table[start] if stop == start + 1 else self.table[start:stop].T
             start = stop
         return tuple([views[id(array)] if id(array) in views else array.astype(float) for array in self.arrays])
+
+    def result(self, model: Model, residuals: Array, *fields: Any) -> Fit[Any]:
+        """The `Fit` of a method that ran no job. `fields` are those from `inliers` to `method`."""
+        fit = Fit(model, residuals, *fields)
+        fit.skipped = int(np.count_nonzero(np.isnan(residuals)))
+        fit.weights, fit.known_sigma = self.weights, self.known_sigma
+        fit.data, fit.names, fit.options = self.own_data(), self.names, self.options
+        return fit
 
     def _set_weights(self, weights: Any, sigma: Any) -> None:
         if weights is not None and sigma is not None:

@@ -106,11 +106,31 @@ class Fit(Generic[M_co]):
         tail = (1 + level) / 2
         return float(special.ndtri(tail) if self.known_sigma else special.stdtrit(max(self.dof, 1), tail))
 
-    def band(self, x: ArrayLike, level: float = 0.95) -> Array:
-        """The confidence band of a regression at `x`, as (n, 2)."""
+    def band(self, x: ArrayLike, level: float = 0.95, prediction: bool = False) -> Array:
+        """The confidence band of a regression at `x`, as (n, 2).
+
+        With `prediction`, it is the wider band that holds a new row of weight 1.
+        """
         from inlier.fitting.bands import band
 
-        return band(self, x, level)
+        return band(self, x, level, prediction)
+
+    @cached_property
+    def spread(self) -> Array | None:
+        """What `band` rests on: a root of the covariance of a regression's `inner_parameters`."""
+        from inlier.fitting.bands import find_spread
+
+        return find_spread(self)
+
+    @cached_property
+    def r_squared(self) -> float | None:
+        """The share of the inliers' weighted variance that a regression explains.
+
+        With `intercept=False` the variance is taken about 0. It is None for other models, and where y does not vary.
+        """
+        from inlier.fitting.bands import r_squared
+
+        return r_squared(self)
 
     @property
     def inlier_count(self) -> int:
@@ -186,4 +206,4 @@ class Fit(Generic[M_co]):
         return f"Fit({self.model!r}, inliers={self.inlier_count} of {len(self.inliers)}, noise={self.noise:.3g}){notes}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"uncertainty": self.covariance}  # Compiled code does not travel.
+        return vars(self) | {"uncertainty": self.covariance, "spread": self.spread}  # Compiled code does not travel.

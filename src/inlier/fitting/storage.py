@@ -32,7 +32,8 @@ def overview(fit: Fit[Any]) -> dict[str, Any]:
     errors = ("mse", "rmse", "mae", "ssd", "param_names", "params", "stderr", "covariance", "warnings", "names")
     head = {"format": FORMAT, "model": model, "method": fit.method}
     counts = {"rows": len(fit.inliers), "inlier_count": fit.inlier_count}
-    return head | counts | {name: plain(getattr(fit, name)) for name in scalars + errors}
+    regression = ("r_squared", "spread") if fit.model.family == "regression" else ()
+    return head | counts | {name: plain(getattr(fit, name)) for name in scalars + errors + regression}
 
 
 def to_json(fit: Fit[Any]) -> str:
@@ -73,7 +74,7 @@ def _rebuild(saved: dict[str, Any], given: Mapping[str, Any]) -> Fit[Any]:
     # A fit printed without its rows still has its model and error bars.
     residuals = _array(saved.get("residuals", []), (-1,))
     residuals[np.abs(residuals) == OUT_OF_REACH] *= math.inf
-    return Fit(
+    fit = Fit(
         model,
         residuals,
         _array(saved.get("inliers", []), residuals.shape) == 1,
@@ -90,3 +91,6 @@ def _rebuild(saved: dict[str, Any], given: Mapping[str, Any]) -> Fit[Any]:
         known_sigma=_optional(saved["known_sigma"]),
         names=None if saved["names"] is None else tuple(map(str, saved["names"])),
     )
+    fit.r_squared = _optional(saved.get("r_squared"))
+    fit.spread = None if saved.get("spread") is None else _array(saved["spread"], (len(params), -1))
+    return fit

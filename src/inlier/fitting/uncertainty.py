@@ -68,6 +68,18 @@ class Uncertainty:
         return bread @ vectors * np.sqrt(np.maximum(values, 0.0))
 
 
+@dataclass(frozen=True)
+class KnownSpread:
+    """Roots of the covariance of a regression's inner parameters, and of its `params` where those differ."""
+
+    inner: Array
+    outer: Array | None = None
+
+    def covariance(self) -> Array:
+        spread = self.inner if self.outer is None else self.outer
+        return spread @ spread.T
+
+
 def _without_jump(ahead: Array, behind: Array) -> Array:
     """The central difference, or a one-sided one where a sign convention or an angle wraps on the other side."""
     forward, backward = np.abs(ahead), np.abs(behind)

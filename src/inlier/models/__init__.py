@@ -9,12 +9,14 @@ from inlier.models.linear import Linear
 from inlier.models.plane import Plane
 from inlier.models.polynomial import Polynomial
 from inlier.models.similarity import Rigid, Similarity, Translation
+from inlier.models.spline import Spline
 
 MODELS: dict[str, type[Model]] = {
     model.name: model
     for model in (
         Linear,
         Polynomial,
+        Spline,
         Line,
         Plane,
         Circle,

@@ -11,9 +11,10 @@ from inlier.compiled import Floats, Matrix, routine
 from inlier.engine.arrays import Array, as_numbers
 from inlier.engine.geometry import Geometry, Routines, affordable_trials
 from inlier.engine.job import REGRESSION, SCALE_PER_COLUMN
-from inlier.engine.model import Model, Setup, require_width
+from inlier.engine.model import Setup, require_width
 from inlier.errors import InputError
 from inlier.linalg.dense import solve_square
+from inlier.models.regression import Regression
 
 MOST_PREDICTORS = 2000
 MOST_UNROLLED_PREDICTORS = 2
@@ -21,7 +22,7 @@ LEAST_PIVOT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Model):
+class Linear(Regression):
     """A linear regression on one predictor or several. The residual is `y - model(X)`.
 
     Examples
@@ -34,7 +35,6 @@ class Linear(Model):
     coef: Array
 
     name = "linear"
-    family = "regression"
     data_names = ("X", "y")
     degenerate_when = "the predictors do not vary"
 
@@ -46,6 +46,10 @@ class Linear(Model):
         if values.shape[-1:] != self.coef.shape:
             raise InputError(f"This model has {len(self.coef)} predictors, but `X` has shape {values.shape}.")
         return self.intercept + values @ self.coef
+
+    def slopes(self, x: ArrayLike) -> Array:
+        values = as_numbers(x, "X").reshape(-1, len(self.coef))
+        return np.column_stack([np.ones(len(values)), values])
 
     @classmethod
     def setup(cls, x: Array, y: Array, *, intercept: bool = True) -> Setup:  # type: ignore[override]

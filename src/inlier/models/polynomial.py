@@ -13,8 +13,9 @@ from inlier.compiled import Floats, Matrix, routine
 from inlier.engine.arrays import Array, as_numbers
 from inlier.engine.geometry import Geometry, Routines, affordable_trials
 from inlier.engine.job import REGRESSION, SCALE_PER_COLUMN
-from inlier.engine.model import Model, Setup, require_width
+from inlier.engine.model import Setup, require_width
 from inlier.errors import InputError
+from inlier.models.regression import Regression
 
 MOST_DEGREE = 20
 MOST_UNROLLED_DEGREE = 3
@@ -23,7 +24,7 @@ SURVEYED_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial(Model):
+class Polynomial(Regression):
     """A polynomial with `coef` in ascending powers of raw x. The residual is `y - model(x)`.
 
     Far from x = 0, raw coefficients lose most of their digits when summed. A fitted model therefore also keeps
@@ -41,7 +42,6 @@ class Polynomial(Model):
     width: float = field(default=1.0, repr=False)
 
     name = "polynomial"
-    family = "regression"
     data_names = ("x", "y")
     degenerate_when = "x takes too few distinct values for this degree"
 
@@ -55,8 +55,16 @@ class Polynomial(Model):
         return len(self.coef) - 1
 
     def __call__(self, x: ArrayLike) -> Array:
-        local = (as_numbers(x, "x").astype(float, copy=False) - self.origin) / self.width
-        return np.polynomial.polynomial.polyval(local, self.local_coef)
+        return np.polynomial.polynomial.polyval(self._localise(x), self.local_coef)
+
+    def _localise(self, x: ArrayLike) -> Array:
+        return (as_numbers(x, "x").astype(float, copy=False) - self.origin) / self.width
+
+    def inner_parameters(self) -> Array:
+        return self.local_coef
+
+    def slopes(self, x: ArrayLike) -> Array:
+        return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True)
 
     @classmethod
     def setup(cls, x: Array, y: Array, *, degree: int = 2) -> Setup:  # type: ignore[override]

@@ -85,6 +85,10 @@ def _cone(cone: Any, points: np.ndarray) -> Outline:
     return _revolved(cone.apex, cone.direction, heights, np.abs(heights * np.tan(cone.half_angle)))
 
 
+def _path(path: Any, points: np.ndarray) -> Outline:
+    return [path(np.linspace(0, 1, 8 * len(path.c)))]
+
+
 _TRACERS: dict[str, Callable[[Any, np.ndarray], Outline]] = {
     "Line": _line,
     "Plane": _plane,
@@ -93,4 +97,5 @@ _TRACERS: dict[str, Callable[[Any, np.ndarray], Outline]] = {
     "Sphere": _sphere,
     "Cylinder": _cylinder,
     "Cone": _cone,
+    "SplinePath": _path,
 }

@@ -1,0 +1,111 @@
+"""Robust fits of a smoother, which has no minimal sample: reweighting from a start that outliers do not move."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.engine.losses import peak_density
+from inlier.engine.probability import ball_volume, gaussian_reach
+from inlier.errors import InputError
+from inlier.fitting.losses import M_LOSSES, loss_weights, median_scale, refuse_threshold
+from inlier.fitting.request import Request
+from inlier.fitting.result import Fit
+from inlier.fitting.uncertainty import KnownSpread
+
+ROUNDS, TOLERANCE = 40, 0.01  # Of the noise, for the noise itself and for the mean move of the fit.
+LEAST_NOISE = 1e-5  # In extents. Exact data differ from a spline by about as much, most of all at the ends.
+LEAST_TESTABLE_ROWS = 10
+WINDOW = 20.0  # In deviations: the background is measured within this reach.
+METHODS = ("auto", "ls", *M_LOSSES)
+
+
+class _Reweighting:
+    """The state of the loop. Residuals are scaled to those of rows of weight 1."""
+
+    def __init__(self, smoother: Any, weights: Array, threshold: float | None) -> None:
+        self.smoother, self.given, self.threshold, self.size = smoother, weights, threshold, smoother.residual_size
+        low, high = np.quantile(smoother.values, [0.1, 0.9], axis=0)
+        self.floor = max(LEAST_NOISE * (high - low).max(), 1e-13 * np.abs([low, high]).max(), 1e-150)
+        self.begin()
+
+    def begin(self) -> None:
+        self._take(self.smoother.begin(self.given))
+        self.noise = max(median_scale(self.squared, self.size), self.floor)
+        self.boundary = self.threshold or gaussian_reach(self.size) * self.noise
+        self.weights = self.belief = (self.squared <= max(self.boundary**2, np.median(self.squared))) * 1.0
+
+    def _take(self, step: Any) -> None:
+        self.step = step._replace(residuals=np.clip(step.residuals * np.sqrt(self.given), -1e100, 1e100))
+        self.squared, self.leverage = self.step.residuals**2, step.leverage * self.given
+
+    def run(self, method: str) -> None:
+        if method == "ls":
+            self.weights = self.belief = np.ones(len(self.given))
+        for _ in range(ROUNDS):
+            noise, residuals = self.noise, self.step.residuals
+            self._take(self.smoother.step(self.weights * self.given, self.belief))
+            spare = self.belief.sum() - self.step.dof
+            self.dof = self.size * max(spare, 0.0)
+            self.noise = math.sqrt(self.belief @ self.squared / self.dof) if spare > 0.5 else 0.0
+            if method == "auto":
+                self._weigh_mixture()
+            elif method != "ls":
+                self._weigh_loss(method)
+            moved = np.average(np.abs(self.step.residuals - residuals), weights=self.belief + 1e-9)
+            if max(abs(self.noise - noise), moved) <= TOLERANCE * self.noise + self.floor / 10:
+                return
+
+    def _weigh_loss(self, method: str) -> None:
+        loss, deviations = M_LOSSES[method]
+        self.noise = median_scale(self.squared / np.maximum(1 - self.weights * self.leverage, 0.05), self.size)
+        self.boundary = self.threshold or deviations * math.sqrt(self.size) * max(self.noise, self.floor)
+        self.weights = loss_weights(loss, self.squared, self.boundary)
+        self.belief = (self.weights > 0) * 1.0
+
+    def _weigh_mixture(self) -> None:
+        """Judge each row against the curve that the others would give, which is less sure across a gap."""
+        sigma, mass, size = max(self.noise, self.floor), self.belief.sum(), self.size
+        kept = np.maximum(1 - self.weights * self.leverage, 1e-3)
+        widening = 1 + self.leverage / kept
+        strays = (1 - self.belief)[self.squared < (WINDOW * sigma) ** 2].sum()
+        background = max(strays, 0.5) / ball_volume(WINDOW * sigma, size)
+        odds = max(mass * peak_density(sigma, size, False) / background, 1.0)
+        self.boundary = self.threshold or sigma * max(math.sqrt(2 * math.log(odds)), gaussian_reach(size))
+        if self.threshold:
+            belief = (self.squared / (kept * kept * widening) <= self.threshold**2) * 1.0
+        else:
+            # Student's law, since few rows tell the noise only roughly.
+            standard, dof = self.squared / (kept * kept * widening * sigma * sigma), max(self.dof, 1.0)
+            density = odds * (1 + standard / dof) ** (-(dof + size) / 2) / widening ** (size / 2)
+            belief = density / (1 + density)
+        if belief.sum() > len(belief) / 5:
+            self.weights = self.belief = belief
+
+
+def fit_smoother(request: Request, method: Any, run: Any) -> Fit[Any]:
+    name = method.lower() if isinstance(method, str) else None
+    if name not in METHODS:
+        raise InputError(f"A {request.model.name} is fitted by one of the methods {', '.join(METHODS)}.")
+    rejects = name in ("auto", "tukey", "mm")
+    if not rejects:
+        refuse_threshold(request, name)
+    usable, model_class = request.usable(), request.model
+    if usable.sum() < request.geometry.sample_size:
+        raise request.too_few_rows(int(usable.sum()))
+    smoother = model_class.smoother(request.table[:, usable], len(request.arrays), **request.options)  # type: ignore[attr-defined]
+    weights = np.ones(request.rows) if request.weights is None else request.weights
+    state = _Reweighting(smoother, weights[usable], request.threshold)
+    is_plain = name == "auto" and usable.sum() < LEAST_TESTABLE_ROWS and not request.threshold
+    state.run("ls" if is_plain else name)
+    while state.noise > state.floor and smoother.add_knots(state.step, state.boundary):
+        state.begin()
+        state.run(name)
+    model, spread = smoother.result()
+    residuals = model.residuals(*request.arrays)
+    threshold = state.boundary if rejects and not is_plain else math.inf
+    inliers = usable.copy()
+    inliers[usable] = np.abs(residuals[usable]) * np.sqrt(weights[usable]) <= threshold
+    uncertainty = KnownSpread(spread * (request.known_sigma or state.noise))
+    return request.result(model, residuals, inliers, threshold, state.noise, state.dof, uncertainty, name)

@@ -1,0 +1,106 @@
+"""Cubic splines by penalised least squares, with the smoothness chosen by generalised cross-validation."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+DEGREE = 3
+DOF_PRICE = 1.4  # Plain cross-validation, at 1, now and then follows the noise (Kim and Gu, 2004).
+PENALTIES = np.logspace(-8, 9, 137)  # Times a typical one.
+
+
+class Smoothed(NamedTuple):
+    """`spread @ spread.T` is the covariance of `coef` for a noise of 1, and `leverage` is per unit of weight."""
+
+    coef: Array
+    spread: Array
+    fitted: Array
+    leverage: Array
+    dof: float
+    penalty: float
+
+
+class Basis:
+    """The B-splines over increasing `breaks`. Periodic ones share their coefficients across the seam."""
+
+    def __init__(self, breaks: Array, periodic: bool = False) -> None:
+        span, steps = breaks[-1] - breaks[0], len(breaks) - 1
+        if periodic:
+            places = np.arange(-DEGREE, steps + DEGREE + 1)
+            self.knots = breaks[places % steps] + span * (places // steps)
+        else:
+            self.knots = np.pad(breaks, DEGREE, mode="edge")
+        self.size = steps if periodic else steps + DEGREE
+        self.owner = np.arange(steps + DEGREE) % self.size  # The free coefficient behind each of SciPy's.
+        self.unpenalised = 1 if periodic else 2
+        self._roughness = self._integrate_roughness(breaks, span)
+        self._span = span
+
+    def _integrate_roughness(self, breaks: Array, span: float) -> Array:
+        """The integral of the squared second derivative on a span of 1. Two Gauss points a piece make it exact."""
+        from scipy.interpolate import BSpline
+
+        knots, widths = (self.knots - breaks[0]) / span, np.diff(breaks) / span
+        nodes = knots[DEGREE : -DEGREE - 1, None] + np.outer(widths, 0.5 + np.array([-0.5, 0.5]) / math.sqrt(3))
+        bends = BSpline(knots, np.eye(self.size)[self.owner], DEGREE)(nodes.ravel(), 2)
+        return (bends.T * np.repeat(widths / 2, 2)) @ bends
+
+    def at(self, x: Array) -> tuple[NDArray[np.intp], Array]:
+        """The coefficients that act at each `x` and their factors, both (4, n)."""
+        from scipy.interpolate import BSpline
+
+        matrix = BSpline.design_matrix(x, self.knots, DEGREE, extrapolate=True)
+        return self.owner[matrix.indices.reshape(len(x), -1).T.copy()], matrix.data.reshape(len(x), -1).T.copy()
+
+    def smooth(
+        self,
+        rows: tuple[NDArray[np.intp], Array],
+        values: Array,
+        weights: Array,
+        count: float,
+        penalty: float | None = None,
+        most_dof: float = math.inf,
+    ) -> Smoothed:
+        """Minimise the weighted squares of (n, d) `values` plus `penalty` times the integrated squared curvature.
+
+        `rows` come from `at`, and `count` is how many of them the weights leave in. Without a `penalty`, the one
+        that predicts best is taken among those that use at most `most_dof` degrees of freedom.
+        """
+        from scipy.linalg import eigh
+
+        (index, factor), size = rows, self.size
+        weighted, mean = factor * weights, weights @ values / weights.sum()
+        gram = sum(np.bincount((own * size + index).ravel(), (share * factor).ravel(), size * size)
+                   for own, share in zip(index, weighted, strict=True))  # fmt: skip
+        gram = np.reshape(gram, (size, size))
+        moments = np.column_stack([np.bincount(index.ravel(), (weighted * v).ravel(), size) for v in (values - mean).T])
+        # In a basis that makes both matrices diagonal, trying a penalty costs next to nothing.
+        typical = weights.sum() / (10 * size) ** 2
+        seen, modes = eigh(gram, gram + typical * self._roughness, check_finite=False)
+        seen = np.clip(seen, 0.0, 1.0)
+        seen[-self.unpenalised :] = 1.0
+        amounts, unit = modes.T @ moments, typical * self._span**3
+
+        def evaluate(gains: Array) -> tuple[Array, Array]:
+            coef = modes @ (gains[:, None] * amounts) + mean
+            return coef, np.einsum("an,and->nd", factor, coef[index])
+
+        penalties = PENALTIES if penalty is None else np.array([max(penalty / unit, PENALTIES[0] ** 1.5)])
+        gains = 1 / (seen + np.outer(penalties, 1 - seen))
+        dofs, best = gains @ seen, 0
+        if penalty is None:
+            least = weights @ np.square(values - evaluate(gains[0])[1]).sum(axis=1)
+            costs = least + ((gains[0] - gains) * (2 - seen * (gains[0] + gains))) @ np.square(amounts).sum(axis=1)
+            spare = np.where(dofs <= most_dof, count - DOF_PRICE * dofs, 0.0)
+            scores = np.divide(costs, spare**2, out=np.full(len(costs), np.inf), where=spare > 1)
+            best = len(scores) - 1 - int(np.argmin(scores[::-1]))  # The smoothest among equals.
+        spread = modes * np.sqrt(gains[best])
+        covariance = spread @ spread.T
+        leverage = sum(share * (covariance[own, index] * factor).sum(axis=0)
+                       for own, share in zip(index, factor, strict=True))  # fmt: skip
+        coef, fitted = evaluate(gains[best])
+        return Smoothed(coef, spread, fitted, np.asarray(leverage), float(dofs[best]), float(penalties[best] * unit))

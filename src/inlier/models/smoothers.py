@@ -1,0 +1,186 @@
+"""One weighted smoothing step for each kind of spline. The choice of the weights is left to the caller."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.errors import NoFit
+from inlier.linalg.splines import DEGREE, Basis, Smoothed
+
+FIRST_PIECES, MOST_PIECES = 64, 1024
+FIXED_PENALTY_PIECES = 256
+LEAST_GAP = 0.02  # Of the mean gap between knots. Closer knots add nothing but rounding errors.
+MEDIAN_WINDOWS = (3, 15)
+LEAST_ROWS_FOR_MEDIANS = 8
+CORRELATED = 0.3  # Between neighbouring residuals: above it, detail may be left that more knots would follow.
+TRACE_STEPS = 12  # For each piece.
+LONGEST_ORDERED_STEP = 0.5  # In distances between points that lie far apart in the order.
+
+
+class Step(NamedTuple):
+    """The rows' residuals and leverages per unit of weight, and the degrees of freedom used."""
+
+    residuals: Array
+    leverage: Array
+    dof: float
+
+
+class Smoother:
+    """Smooths (n, d) `values` along `places`, with as many knots as they turn out to need."""
+
+    residual_size = 1
+    closed = False
+    smoothed: Smoothed
+
+    def __init__(self, model: Callable[..., Any], places: Array, values: Array, penalty: float | None) -> None:
+        self._model, self.values, self.penalty = model, values, penalty
+        self.pieces = FIRST_PIECES if penalty is None else FIXED_PENALTY_PIECES
+        self._move_to(places)
+
+    def _breaks(self) -> Array:
+        raise NotImplementedError
+
+    def _move_to(self, places: Array) -> None:
+        self.places, self.basis = places, None
+        self.order = np.argsort(places, kind="stable")
+
+    def _smooth(self, values: Array, weights: Array, count: float, penalty: float | None, most: float) -> None:
+        if self.basis is None:
+            self.basis = Basis(self._breaks(), self.closed)
+            self.rows = self.basis.at(self.places)
+        self.size, self.knots, self.owner = self.basis.size, self.basis.knots, self.basis.owner
+        self.smoothed = self.basis.smooth(self.rows, values, weights, count, penalty, most)
+
+    def begin(self, weights: Array) -> Step:
+        """Smooth running medians, which lone outliers do not move."""
+        count, window = len(self.places), median_window(len(self.places))
+        medians = np.empty_like(self.values)
+        medians[self.order] = running_median(self.values[self.order], window, self.closed)
+        self._smooth(medians, weights, count, None, max(1.5 * count / window, 2.5))
+        return self._conclude(np.ones(count))
+
+    def step(self, weights: Array, belief: Array) -> Step:
+        """Fit with these weights. `belief` is how far each row counts as one of the curve's, from 0 to 1."""
+        self._smooth(self.values, weights, belief.sum(), self.penalty, np.inf)
+        return self._conclude(belief)
+
+    def _conclude(self, belief: Array) -> Step:
+        return Step((self.values - self.smoothed.fitted)[:, 0], self.smoothed.leverage, self.smoothed.dof)
+
+    def add_knots(self, step: Step, cutoff: float) -> bool:
+        """Double the knots if the fit uses most of them or leaves detail that it cannot follow, and say whether."""
+        if self.pieces >= min(MOST_PIECES, len(self.places)) or self.size < self.pieces / 2:
+            return False
+        ordered = np.clip(step.residuals[self.order], -cutoff, cutoff)
+        is_correlated = self.residual_size == 1 and ordered[1:] @ ordered[:-1] > CORRELATED * (ordered @ ordered)
+        if step.dof < 0.6 * self.size and not (is_correlated and self.penalty is None):
+            return False
+        self.pieces, self.basis = 2 * self.pieces, None
+        return True
+
+    def result(self) -> tuple[Any, Array]:
+        """The model, and a root of the covariance of its flattened coefficients for a noise of 1."""
+        raise NotImplementedError
+
+
+class GraphSmoother(Smoother):
+    def __init__(self, model: Callable[..., Any], x: Array, y: Array, penalty: float | None) -> None:
+        self.distinct = np.unique(x)
+        if len(self.distinct) < 2:
+            raise NoFit(f"These {len(x)} rows do not determine a spline: x does not vary.")
+        super().__init__(model, x, y[:, None], penalty)
+
+    def _breaks(self) -> Array:
+        """Quantiles of the distinct x, or all of them where they are few."""
+        distinct, pieces = self.distinct, min(self.pieces, len(self.distinct) - 1)
+        chosen = distinct[np.rint(np.linspace(0, len(distinct) - 1, pieces + 1)).astype(int)]
+        gap, breaks = LEAST_GAP * (chosen[-1 - pieces // 10] - chosen[pieces // 10]) / pieces, [chosen[0]]
+        for place in chosen[1:-1]:
+            if min(place - breaks[-1], chosen[-1] - place) > gap:
+                breaks.append(place)
+        return np.array([*breaks, chosen[-1]])
+
+    def result(self) -> tuple[Any, Array]:
+        return self._model(self.knots, self.smoothed.coef[:, 0]), self.smoothed.spread
+
+
+class PathSmoother(Smoother):
+    """Each point's place is the share of the length at its foot on the curve, found anew after each step."""
+
+    def __init__(self, model: Callable[..., Any], points: Array, penalty: float | None, closed: bool) -> None:
+        self.closed, self.residual_size = closed, points.shape[1] - 1
+        _require_order(points)
+        track = running_median(points, min(median_window(len(points)), len(points) // 10 * 2 + 1), closed)
+        along = np.append(0.0, np.linalg.norm(np.roll(track, -1, axis=0) - track, axis=1).cumsum())
+        self.length = along[-1 if closed else -2]
+        if not self.length > 0:
+            raise NoFit(f"These {len(points)} rows do not determine a spline: most of the points coincide.")
+        # The penalty is for a curve that is traced at unit speed.
+        super().__init__(model, along[:-1] / self.length, points, penalty and penalty / self.length**3)
+
+    def _breaks(self) -> Array:
+        return np.linspace(0.0, 1.0, min(self.pieces, len(self.places)) + 1)
+
+    def _conclude(self, belief: Array) -> Step:
+        from scipy.interpolate import BSpline
+
+        spline = BSpline(self.knots, self.smoothed.coef[self.owner], DEGREE)
+        reach = 1 / self.smoothed.dof
+        feet = slide_to_feet(spline, self.values, self.places, self.closed, reach / 4, 3, beyond=reach / 4)
+        offsets, tangents = self.values - spline(feet), spline(feet, 1)
+        residuals = np.linalg.norm(offsets, axis=1)
+        if self.residual_size == 1:
+            residuals[tangents[:, 0] * offsets[:, 1] > tangents[:, 1] * offsets[:, 0]] *= -1
+        ends = feet[belief >= min(0.5, belief.max())]
+        shares, corners = trace(spline, *(() if self.closed else (ends.min(), ends.max())))
+        along = np.append(0.0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
+        if along[-1] > 0:
+            basis = self.basis
+            self._move_to(np.interp(feet, shares, along / along[-1]))
+            self.basis, self.rows = basis, basis.at(self.places)
+        return Step(residuals, self.smoothed.leverage, self.smoothed.dof)
+
+    def result(self) -> tuple[Any, Array]:
+        model = self._model(self.knots, self.smoothed.coef[self.owner], DEGREE, self.closed)
+        return model, np.kron(self.smoothed.spread[self.owner], np.eye(self.values.shape[1]))
+
+
+def median_window(count: int) -> int:
+    return min(max(count // 16 * 2 + 3, MEDIAN_WINDOWS[0]), MEDIAN_WINDOWS[1]) if count >= LEAST_ROWS_FOR_MEDIANS else 1
+
+
+def running_median(values: Array, window: int, closed: bool) -> Array:
+    from scipy.ndimage import median_filter
+
+    return np.column_stack([median_filter(column, window, mode="wrap" if closed else "mirror") for column in values.T])
+
+
+def trace(spline: Any, start: float = 0.0, stop: float = 1.0) -> tuple[Array, Array]:
+    """Close steps along a SciPy spline, and its points there."""
+    shares = np.linspace(start, stop, TRACE_STEPS * len(spline.c) + 1)
+    return shares, spline(shares)
+
+
+def slide_to_feet(
+    spline: Any, points: Array, places: Array, closed: bool, longest: float, rounds: int, beyond: float = 0.0
+) -> Array:
+    """Newton steps, each of at most `longest`, to the places where the curve passes nearest to the points."""
+    with np.errstate(all="ignore"):
+        for _ in range(rounds):
+            offsets, tangents = points - spline(places), spline(places, 1)
+            speed = np.square(tangents).sum(axis=1)
+            curvature = np.maximum(speed - (offsets * spline(places, 2)).sum(axis=1), speed / 2)
+            places = places + np.clip(np.nan_to_num((offsets * tangents).sum(axis=1) / curvature), -longest, longest)
+            places = places % 1.0 if closed else np.clip(places, -beyond, 1 + beyond)
+    return places
+
+
+def _require_order(points: Array) -> None:
+    step, across = (np.linalg.norm(points - np.roll(points, lag, axis=0), axis=1) for lag in (1, len(points) // 3))
+    if len(points) >= 30 and np.quantile(step, 0.3) > LONGEST_ORDERED_STEP * np.quantile(across, 0.3):
+        raise NoFit(
+            f"These {len(points)} points are not in order along a curve. Sort them first, a ring by the angle about "
+            "its centre. For y as a function of x, pass `x` and `y` as two arrays."
+        )
