@@ -28,8 +28,14 @@ plugins:
             show_source: false
 nav:
   - A first fit: index.md
+  - Which method when: methods.md
+  - Reading a result: results.md
+  - The command line: command-line.md
+  - Tables: tables.md
   - Tasks:
-      - Tables: tables.md
       - Smooth a track: tracking.md
       - Bayes filters: filters.md
       - Probability: probability.md
+  - How it works: how-it-works.md
+  - Reference: reference.md
+  - Limits: limits.md

@@ -44,9 +44,9 @@ def failures(rng):
         style.scatter(ax, points, color=style.CLUTTER)
         plain = inlier.fit("linear", *points.T, method="ls").model
         ax.plot([0, 10], plain(np.array([0.0, 10.0])), "--", color=style.OUTLIER, label="least squares of y on x")
-        for fit in inlier.fit_all("line", points).fits:
+        for fit in [inlier.fit("line", points)]:
             ends = fit.model.point + np.outer([-20, 20], fit.model.direction)
-            ax.plot(*ends.T, color=style.INLIER, label='inlier.fit_all("line")')
+            ax.plot(*ends.T, color=style.INLIER, label='inlier.fit("line")')
         square(ax, title)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
@@ -73,7 +73,7 @@ def losses(rng):
 
 
 def ransac(rng):
-    figure, axes = panels(3, 3.2)
+    figure, axes = panels(3, 3.4)
     points, threshold = np.vstack([along(rng, (0.5, 2), (9.5, 8), 40, 0.12), rng.uniform(0.3, 9.7, (40, 2))]), 0.35
     for ax, sample in zip(axes, ([45, 62], [12, 51], [5, 33]), strict=True):
         line = inlier.fit("line", points[sample], method="ls").model
