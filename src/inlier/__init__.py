@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from inlier.fitting.result import Fit as Fit
     from inlier.models.affine import Affine as Affine
     from inlier.models.circle import Circle as Circle
+    from inlier.models.ellipse import Ellipse as Ellipse
     from inlier.models.homography import Homography as Homography
     from inlier.models.line import Line as Line
     from inlier.models.linear import Linear as Linear
@@ -44,6 +45,7 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.models": (
         "Affine",
         "Circle",
+        "Ellipse",
         "Homography",
         "Line",
         "Linear",
@@ -51,8 +53,8 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
         "Polynomial",
         "Rigid",
         "Similarity",
-        "Translation",
         "Spline",
+        "Translation",
     ),
     "inlier.scale.batch": ("fit_batch",),
 }

@@ -3,6 +3,7 @@
 from inlier.engine.model import Model
 from inlier.models.affine import Affine
 from inlier.models.circle import Circle
+from inlier.models.ellipse import Ellipse
 from inlier.models.homography import Homography
 from inlier.models.line import Line
 from inlier.models.linear import Linear
@@ -20,6 +21,7 @@ MODELS: dict[str, type[Model]] = {
         Line,
         Plane,
         Circle,
+        Ellipse,
         Translation,
         Rigid,
         Similarity,
