@@ -4,7 +4,7 @@ import math
 
 from inlier.compiled import Flags, Floats, routine, stage
 from inlier.engine.consensus import search
-from inlier.engine.few_rows import LEAST_TESTABLE_DOF, choose_among_few, has_few_rows
+from inlier.engine.few_rows import choose_among_few, has_few_rows, is_testable
 from inlier.engine.finish import MOST_SWEEPS, absorb, find_boundary, label, publish, read_noise, sweep
 from inlier.engine.job import (
     CHANCE,
@@ -26,6 +26,7 @@ from inlier.engine.sums import accumulate, clear_sums
 from inlier.engine.working_set import prepare
 
 MOST_SIGMA_PER_THRESHOLD = 0.7  # Keeps a fit within reach of the threshold that the user gave.
+DOUBTFUL = -20.0  # A log of false alarms above this leaves room for a better explanation.
 
 
 @routine
@@ -56,12 +57,12 @@ def _weigh_majority(job: Job, found: bool) -> None:
 @stage
 def _try_all_rows(job: Job) -> None:
     """In a thick shape the search may settle on a chance streak, so start again from the plain fit."""
-    searched = snapshot(job)
+    searched, log_false_alarms = snapshot(job), job.log_false_alarms if job.verdict == FOUND else math.inf
     minimise(job, LEAST_SQUARES, 1e-4, 20)
     job.sigma = math.sqrt(job.cost / (job.residual_size * job.count))
     settle(job)
     judge(job)
-    if job.verdict != FOUND:
+    if job.verdict != FOUND or job.log_false_alarms > log_false_alarms:
         restore(job, searched)
 
 
@@ -86,7 +87,7 @@ def find_structure(job: Job) -> None:
         return
     if job.threshold:
         job.most_sigma = MOST_SIGMA_PER_THRESHOLD * job.threshold
-    job.testable = job.residual_size * job.held - job.free >= LEAST_TESTABLE_DOF
+    job.testable = is_testable(job)
     found = job.held >= job.sample_size and search(job)
     if found:
         settle(job)
@@ -98,7 +99,7 @@ def find_structure(job: Job) -> None:
         _weigh_majority(job, found)
     if has_few_rows(job):
         _decide_few(job)
-    elif job.family != REGRESSION and job.verdict != FOUND:
+    elif job.family != REGRESSION and (job.verdict != FOUND or job.log_false_alarms > DOUBTFUL):
         _try_all_rows(job)
     if job.family == REGRESSION:
         job.verdict = FOUND

@@ -9,20 +9,27 @@ import math
 import numpy as np
 
 from inlier.compiled import Floats, floats_at, routine, stage
-from inlier.engine.job import GIVEN_WEIGHTS, Job
+from inlier.engine.job import GIVEN_WEIGHTS, MATCHES, Job
 from inlier.engine.optimiser import minimise
 from inlier.engine.probability import gaussian_reach, log_beta_tail, log_choose
 from inlier.engine.requests import measure
 from inlier.linalg.dense import copy_into, rank_of
 
 FEW_SPARE_ROWS = 22  # Beyond those that the parameters use up.
-LEAST_TESTABLE_DOF = 9
-REJECTION_LEVEL = 0.005
+LEAST_TESTABLE_DOF, LEAST_TESTABLE_DOF_OF_MATCHES = 11, 9
+REJECTION_LEVEL, GAP_LEVEL = 0.003, 0.002
+OVERCOUNT = 2.7
 
 
 @routine
 def has_few_rows(job: Job) -> bool:
     return job.residual_size * (job.held - FEW_SPARE_ROWS) <= job.free
+
+
+@routine
+def is_testable(job: Job) -> bool:
+    least = LEAST_TESTABLE_DOF_OF_MATCHES if job.family == MATCHES else LEAST_TESTABLE_DOF
+    return job.residual_size * job.held - job.free >= least
 
 
 @stage
@@ -45,7 +52,9 @@ def _is_justified(job: Job, costs: Floats, kept: int, whole: int) -> bool:
         return False
     # Bonferroni counts subsets that overlap as separate chances. That overcounts most where a few rows are
     # dropped and many degrees of freedom remain, and not at all where few remain.
-    overcount = (1 + dof / 6) ** (min(dropped, 4) - 1.0) if 4 * dropped <= whole else 1 / (dropped * dropped)
+    overcount = OVERCOUNT ** (min(dropped, 4) - 1.0) if 5 * dropped <= whole + 1 else 1 / (dropped * dropped)
+    if log_beta_tail(costs[kept] / costs[kept + 1], dof / 2, job.residual_size / 2) > math.log(GAP_LEVEL):
+        overcount = min(overcount, 0.1)  # The nearest dropped row does not stand clear, so these may be a tail.
     tail = log_beta_tail(costs[kept] / costs[whole], dof / 2, job.residual_size * dropped / 2)
     return log_choose(whole, dropped) + tail < math.log(REJECTION_LEVEL * overcount)
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Flags, Floats, Matrix, stage
-from inlier.engine.job import BLOCK, Job, blocked
+from inlier.engine.job import BLOCK, RUNGS, Job, blocked
+from inlier.engine.ladder import tally
 from inlier.engine.randomness import random_below
 from inlier.linalg.dense import diagonalise, fill, inner, rank_of
 
@@ -63,15 +64,13 @@ def _squared_distances(points: Matrix, origin: int, squared: Floats) -> None:
 
 @stage
 def count_neighbours(points: Matrix, radius: float, means: Floats) -> None:
-    """Write the mean number of points within `radius` of a point, itself included, and within twice that."""
-    squared, probes = np.empty(points.shape[1]), min(points.shape[1], PROBES)
-    near = wide = 0
+    """Write the mean number of points within `radius` of a point, itself included, then within half that, and so on."""
+    squared, probes, counts = np.empty(points.shape[1]), min(points.shape[1], PROBES), np.zeros(RUNGS, np.int64)
     for probe in range(probes):
         _squared_distances(points, probe, squared)
-        for row in range(len(squared)):
-            near += squared[row] <= radius * radius
-            wide += squared[row] <= 4 * radius * radius
-    means[0], means[1] = near / probes, wide / probes
+        tally(squared, radius, counts)
+    for rung in range(RUNGS):
+        means[rung] = counts[rung] / probes
 
 
 @stage

@@ -16,7 +16,7 @@ NARROWEST_WINDOW, WINDOW = 5.0, 20.0  # In sigmas: the background is measured wi
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 EXACT_ROUNDS = 8
-STUDENT_GAIN = 2.0  # Nats by which Student's law must win.
+STUDENT_GAIN = 3.0  # Nats by which Student's law must win.
 MOST_STUDENT_DIMENSION = 12
 BINS, HISTOGRAM_ROUNDS = 40, 10  # Two bins to each doubling of the square.
 

@@ -13,7 +13,8 @@ from inlier.linalg.dense import rank_of
 LOOKED_AT = 2 * BLOCK
 LEAST_RUN = 3
 SMOOTH_SHARE = 0.3
-REJECTED_RUN_LEVEL, SIGN_RUN_LEVEL = 0.01, 0.002
+SPARSE_ROWS = 40  # With fewer, even a curve moves far from one row to the next.
+REJECTED_RUN_LEVEL, SIGN_RUN_LEVEL = 0.005, 0.002
 
 
 @stage
@@ -40,13 +41,17 @@ def _surprising_run(errors: Floats, least: float, roughness: float, level: float
     """The longest smooth run of errors beyond `least` on one side, if its chance under shuffling is below `level`."""
     for sign in (1.0, -1.0):
         total = length = longest = 0
+        at_an_end = False
         for row in range(len(errors)):
             beyond = sign * errors[row] > least
             # Clutter past the end of a structure may lie on one side too, but it does not follow a curve.
             smooth = abs(errors[row] - errors[row - 1]) < roughness + SMOOTH_SHARE * abs(errors[row])
-            length = (length + 1 if smooth else 1) if beyond else 0
-            total, longest = total + beyond, max(longest, length)
-        log_chance = math.log(len(errors) - total + 1) + log_choose(total, longest) - log_choose(len(errors), longest)
+            length = (length + 1 if smooth or len(errors) < SPARSE_ROWS else 1) if beyond else 0
+            total += beyond
+            if length > longest:
+                longest, at_an_end = length, length == row + 1 or row == len(errors) - 1
+        places = 2 if at_an_end else len(errors) - total + 1
+        log_chance = math.log(places) + log_choose(total, longest) - log_choose(len(errors), longest)
         if longest >= LEAST_RUN and log_chance < math.log(level):
             return longest
     return 0

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Flags, floats_at, routine, stage
+from inlier.compiled import Flags, Floats, floats_at, routine, stage
 from inlier.engine.frame import widest
 from inlier.engine.job import BLOCK, CHANCE, CLUMPS, FOUND, MATCHES, ON_A_LINE, REGRESSION, RUNGS, SHAPE, Job, blocked
 from inlier.engine.ladder import (
@@ -105,26 +105,70 @@ def _test_thinness(job: Job, inliers: int, sigma: float, breadth: float) -> floa
     return math.log(10.0) + log_choose(job.count, inliers) + dof * math.log(job.span * thickness / BLOB_THICKNESS)
 
 
+@routine
+def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float) -> bool:
+    """Whether at some radius, from the noise's down, the inliers are a few sites with nothing between them."""
+    for rung in range(1, min(int(halvings) + 2, RUNGS)):
+        few_sites = inliers / neighbours[rung] < min(2 * job.sample_size + 1, inliers / 4)
+        if few_sites and neighbours[rung - 1] < CLUMPY_GROWTH * neighbours[rung]:
+            return True
+    return False
+
+
 @stage
-def _discount_line(job: Job, inliers: Flags, on_line: Flags, counted: Flags) -> None:
-    """Any number of rows along a line tell no more about the model than two of them."""
+def _discount_line(job: Job, inliers: Flags, blur: float, counted: Flags) -> int:
+    """Count only two of the inliers that lie along one straight line, if that holds most. Returns how many it holds.
+
+    `blur` is the noise over the inliers' spread. Of a match, it is the source that must not lie on a line.
+    """
+    points = gather_points(job, inliers, 0, job.split if job.family == MATCHES else job.coordinates)
+    count, squares = points.shape[1], 0.0
+    for coordinate in range(len(points)):
+        squares += inner(points[coordinate], points[coordinate])
+    on_line = np.empty(count, np.bool_)
+    held = mark_main_line(job, points, max(LINE_SIGMAS * blur, 1e-7) * math.sqrt(squares / count), on_line)
     place = spared = 0
-    for row in range(job.count):
+    for row in range(job.count if 2 * held > count else 0):
         if inliers[row]:
             spared += on_line[place]
             counted[row] = not on_line[place] or spared <= 2
             place += 1
+    return held
+
+
+@stage
+def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, crossings: int) -> int:
+    """Set `log_false_alarms` for a shape or for matches, and return the verdict for the case that it is too high."""
+    points, sigma = gather_points(job, inliers, job.split, job.coordinates), max(job.sigma, floor)
+    count, deviations, neighbours = points.shape[1], np.empty(len(points)), np.empty(RUNGS)
+    principal_axes(points, deviations)
+    dimension = max(len(points) - job.residual_size, 1) if job.family == SHAPE else len(points)
+    spread = math.sqrt(inner(deviations, deviations))
+    half_length = spread * math.sqrt(3 / dimension)
+    radius = max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length)
+    count_neighbours(points, 2 * radius, neighbours)
+    if not spread > 0 or _is_clumpy(job, count, neighbours, math.log2(radius / (SAME_SITE * half_length))):
+        return CLUMPS
+    on_line = 0
+    if job.needs_area and count >= (LEAST_LINE_ROWS if count < job.count else 2 * LEAST_LINE_ROWS):
+        on_line = _discount_line(job, inliers, sigma / spread, counted)
+        if count - on_line <= (count // 20 if job.family == SHAPE else 0) + 1:
+            return ON_A_LINE
+    if job.family == MATCHES:
+        job.log_false_alarms = _test_matches(job, counted, floor, crossings)
+    else:
+        # Neighbours beyond those that an even spread would give are near copies, which count once.
+        cluster = max(1.0, neighbours[1] - (neighbours[0] - neighbours[1]) / (2.0**dimension - 1))
+        thin = _test_thinness(job, count, sigma, deviations[dimension - 1])
+        job.log_false_alarms = min(_test_flanks(job, counted, sigma, half_length, cluster), thin)
+    return ON_A_LINE if 4 * on_line > 3 * count else CHANCE
 
 
 @stage
 def _assess(job: Job, crossings: int) -> None:
     """Set `verdict` and `log_false_alarms` from the rows in focus."""
-    posterior, inliers, counted = (
-        floats_at(job.posterior, job.count),
-        np.empty(job.count, np.bool_),
-        np.empty(job.count, np.bool_),
-    )
-    count = 0
+    inliers, counted = np.empty(job.count, np.bool_), np.empty(job.count, np.bool_)
+    posterior, count = floats_at(job.posterior, job.count), 0
     for row in range(job.count):
         inliers[row], counted[row] = posterior[row] > 0.5, True
         count += inliers[row]
@@ -132,36 +176,12 @@ def _assess(job: Job, crossings: int) -> None:
     if job.residual_size * count <= job.free:
         return
     floor = job.rounding if count == job.count else job.grid  # A part of a grid is exact for no reason.
-    sigma, failure = max(job.sigma, floor), CHANCE
     if job.family == REGRESSION:
-        job.log_false_alarms = _test_flanks(job, counted, sigma, math.inf, 1.0)
+        job.log_false_alarms = _test_flanks(job, counted, max(job.sigma, floor), math.inf, 1.0)
     else:
-        points = gather_points(job, inliers, job.split, job.coordinates)
-        deviations, neighbours = np.empty(len(points)), np.empty(2)
-        principal_axes(points, deviations)
-        dimension = max(len(points) - job.residual_size, 1) if job.family == SHAPE else len(points)
-        half_length = math.sqrt(3 * inner(deviations, deviations) / dimension)
-        count_neighbours(points, max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length), neighbours)
-        near, wide = neighbours[0], neighbours[1]
-        if count / near < min(2 * job.sample_size + 1, count / 4) and wide < CLUMPY_GROWTH * near:
-            job.verdict = CLUMPS
-            return
-        if job.needs_area and count >= LEAST_LINE_ROWS:
-            on_line = np.empty(count, np.bool_)
-            held = mark_main_line(job, points, max(LINE_SIGMAS * sigma, 1e-7 * half_length), on_line)
-            if count - held <= (count // 20 if job.family == SHAPE else 0) + 1:
-                job.verdict = ON_A_LINE
-                return
-            if 2 * held > count:
-                _discount_line(job, inliers, on_line, counted)
-                failure = ON_A_LINE if 4 * held > 3 * count else CHANCE
-        if job.family == MATCHES:
-            job.log_false_alarms = _test_matches(job, counted, floor, crossings)
-        else:
-            cluster = max(1.0, near - (wide - near) / (2.0**dimension - 1))  # Rows that are near copies count once.
-            thin = _test_thinness(job, count, sigma, deviations[dimension - 1])
-            job.log_false_alarms = min(_test_flanks(job, counted, sigma, half_length, cluster), thin)
-    job.verdict = FOUND if job.log_false_alarms <= MOST_LOG_FALSE_ALARMS else failure
+        job.verdict = _test_structure(job, inliers, counted, floor, crossings)
+    if job.log_false_alarms <= MOST_LOG_FALSE_ALARMS:
+        job.verdict = FOUND
 
 
 @stage

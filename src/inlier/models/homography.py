@@ -15,6 +15,7 @@ from inlier.linalg.dense import inner
 from inlier.models.transform import Transform
 
 LEAST_AREA = 1e-8  # Of a triangle, in squares of the sample's size.
+SLIVER_AREA = 0.01  # Noise may flip a triangle as thin as this.
 VANISHING = 1e-10  # Of the terms that it is the sum of: such a last entry is only rounding.
 
 
@@ -69,9 +70,9 @@ def _areas(sample: Matrix, x: int) -> tuple[float, float, float, float, float]:
 def _through_four(sample: Matrix, vectors: Matrix) -> int:
     """Map barycentric coordinates in the first three points, rescaled so that the fourth lands on its match."""
     source, target = _areas(sample, 0), _areas(sample, 2)
-    sense = source[3] * target[3]
+    senses = source[0] * target[0], source[1] * target[1], source[2] * target[2], source[3] * target[3]
     # A view of a plane keeps the sense of all four triangles, or flips them all. Most wrong samples end here.
-    if not min(source[0] * target[0] * sense, source[1] * target[1] * sense, source[2] * target[2] * sense) > 0:
+    if not min(-min(senses), max(senses)) < SLIVER_AREA**2 * source[4] * target[4]:
         return 0
     for areas in (source, target):
         if not min(abs(areas[0]), abs(areas[1]), abs(areas[2]), abs(areas[3])) > LEAST_AREA * areas[4]:
