@@ -4,7 +4,7 @@ import math
 
 from inlier.compiled import Flags, Floats, routine, stage
 from inlier.engine.consensus import search
-from inlier.engine.few_rows import choose_among_few, has_few_rows, is_testable
+from inlier.engine.few_rows import choose_among_few, has_few_rows, is_testable, start_plainly
 from inlier.engine.finish import MOST_SWEEPS, absorb, find_boundary, label, publish, read_noise, sweep
 from inlier.engine.job import (
     CHANCE,
@@ -46,9 +46,12 @@ def _weigh_majority(job: Job, found: bool) -> None:
         return
     searched, job.most_sigma = snapshot(job), math.inf
     fit_majority(job)
+    majority = snapshot(job)
     settle(job)
     if trusted and noise <= job.noise:
         restore(job, searched)
+    elif has_few_rows(job):
+        restore(job, majority)  # Settling may have let a group of outliers back in, which would then mask each other.
     else:
         job.ran_out = False  # The majority's fit does not depend on the search.
         judge(job)
@@ -58,6 +61,7 @@ def _weigh_majority(job: Job, found: bool) -> None:
 def _try_all_rows(job: Job) -> None:
     """In a thick shape the search may settle on a chance streak, so start again from the plain fit."""
     searched, log_false_alarms = snapshot(job), job.log_false_alarms if job.verdict == FOUND else math.inf
+    start_plainly(job)
     minimise(job, LEAST_SQUARES, 1e-4, 20)
     job.sigma = math.sqrt(job.cost / (job.residual_size * job.count))
     settle(job)

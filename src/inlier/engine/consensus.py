@@ -8,6 +8,7 @@ from inlier.compiled import Floats, Indices, address_of, floats_at, keep_alive, 
 from inlier.engine.job import GAUSS_MIXTURE, RUNGS, Job
 from inlier.engine.ladder import (
     credit_within,
+    finer_gain,
     ladder_score,
     log_tests,
     raise_to_measured_chance,
@@ -30,7 +31,7 @@ POLISH_ROUNDS, POLISH_TOLERANCE = 6, 0.05
 LEAST_BATCH, MOST_BATCH = 16, 1024  # Samples between two polishes.
 LEAST_TRIALS, LEAST_TRIALS_WITH_THRESHOLD = 96, 32
 SPECIFIC_CHANCE = 0.01  # A rung that chance fills more than this says little about the share of inliers.
-CROSSING_ROUNDS = 4
+CROSSING_ROUNDS, CROSSING_CAUTION = 4, 2.0
 
 
 @stage
@@ -81,10 +82,9 @@ def _score(job: Job, chance: Floats) -> tuple[float, int]:
 
 
 @stage
-def _polish(job: Job, leader: int, rung: int) -> tuple[float, int]:
-    """Refine a raw candidate into `vector` and `sigma`, and score the result."""
+def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, int]:
+    """Refine a raw candidate into `vector` and `sigma`, and score the result against the `chance` that it has."""
     copy_vector(job, job.vector, leader)
-    chance = np.empty(RUNGS)
     copy_into(chance, floats_at(job.chance, RUNGS))
     if job.textbook:
         measure(job, job.vector, 0, job.count)
@@ -92,7 +92,7 @@ def _polish(job: Job, leader: int, rung: int) -> tuple[float, int]:
     start_mixture(job, (job.threshold if job.threshold else rung_height(job, rung)) / (1 + job.residual_size**0.5))
     refine_mixture(job, GAUSS_MIXTURE, POLISH_ROUNDS, POLISH_TOLERANCE)
     if not job.threshold:
-        raise_to_measured_chance(job, CROSSING_ROUNDS, chance)
+        raise_to_measured_chance(job, CROSSING_ROUNDS, CROSSING_CAUTION, chance)
     return _score(job, chance)
 
 
@@ -120,7 +120,7 @@ def search(job: Job) -> bool:
     chance, picks = floats_at(job.chance, RUNGS), np.empty(job.sample_size, np.int64)
     uniform_chance(job, job.grid, chance)
     bar, counts = np.zeros(LOOKS * RUNGS, np.int64), np.zeros(RUNGS, np.int64)
-    leader, best = np.empty(job.size), np.empty(job.size)
+    leader, best, own_chance = np.empty(job.size), np.empty(job.size), np.empty(RUNGS)
     best_raw, best_score, best_sigma, needed = 0.0, -1.0, 0.0, math.inf
     every_sample = 8 * math.exp(min(log_choose(job.count, job.sample_size), 50.0))
     leader_score, leader_rung = -1.0, 0
@@ -145,10 +145,11 @@ def search(job: Job) -> bool:
                     if job.count > FIRST_LOOK:
                         _raise_bar(job, max(score, POLISH_SHARE * best_raw), bar)
         if leader_score >= 0:
-            score, rung = _polish(job, address_of(leader), leader_rung)
-            if score > best_score:
+            score, rung = _polish(job, address_of(leader), leader_rung, own_chance)
+            merit = score if job.threshold else score + finer_gain(job, own_chance, rung)
+            if merit > best_score:
                 copy_vector(job, address_of(best), job.vector)
-                best_score, best_sigma, needed = score, job.sigma, _trials_needed(job, score, rung)
+                best_score, best_sigma, needed = merit, job.sigma, _trials_needed(job, score, rung)
             leader_score = -1.0
         if job.count > FIRST_LOOK and best_score >= 0:
             _raise_bar(job, POLISH_SHARE * best_raw, bar)

@@ -9,16 +9,18 @@ import math
 import numpy as np
 
 from inlier.compiled import Floats, floats_at, routine, stage
-from inlier.engine.job import GIVEN_WEIGHTS, MATCHES, Job
-from inlier.engine.optimiser import minimise
+from inlier.engine.job import GIVEN_WEIGHTS, MATCHES, REGRESSION, Job
+from inlier.engine.optimiser import minimise, weighted_cost
 from inlier.engine.probability import gaussian_reach, log_beta_tail, log_choose
-from inlier.engine.requests import measure
-from inlier.linalg.dense import copy_into, rank_of
+from inlier.engine.requests import copy_vector, measure
+from inlier.engine.sampling import propose
+from inlier.linalg.dense import copy_into, fill, rank_of
 
 FEW_SPARE_ROWS = 22  # Beyond those that the parameters use up.
 LEAST_TESTABLE_DOF, LEAST_TESTABLE_DOF_OF_MATCHES = 11, 9
-REJECTION_LEVEL, GAP_LEVEL = 0.003, 0.002
+REJECTION_LEVEL, GAP_LEVEL = 0.003, 0.003
 OVERCOUNT = 2.7
+PLAIN_SAMPLES = 24
 
 
 @routine
@@ -30,6 +32,21 @@ def has_few_rows(job: Job) -> bool:
 def is_testable(job: Job) -> bool:
     least = LEAST_TESTABLE_DOF_OF_MATCHES if job.family == MATCHES else LEAST_TESTABLE_DOF
     return job.residual_size * job.held - job.free >= least
+
+
+@stage
+def start_plainly(job: Job) -> None:
+    """Replace `vector` by a sample's model wherever that has a lower sum of squares over all rows."""
+    picks, least = np.empty(job.sample_size, np.int64), math.inf
+    fill(floats_at(job.weight, job.count), 1.0)
+    for draw in range(PLAIN_SAMPLES + 1):
+        for solution in range(propose(job, picks) if draw else 1):
+            candidate = job.candidates + 8 * solution * job.size if draw else job.vector
+            measure(job, candidate, 0, job.count)
+            if weighted_cost(job) < least:
+                least = weighted_cost(job)
+                copy_vector(job, job.vector, candidate)
+    measure(job, job.vector, 0, job.count)
 
 
 @stage
@@ -61,17 +78,24 @@ def _is_justified(job: Job, costs: Floats, kept: int, whole: int) -> bool:
 
 @stage
 def choose_among_few(job: Job) -> int:
-    """Grow the inliers one by one from `vector`, fit the largest set that holds up, and return its size."""
+    """Grow the inliers one by one from `vector` and shrink them again. Fit the largest set that holds up, and count it."""
     least = min(job.sample_size, job.count)
     vectors, costs = np.empty((job.count + 1) * job.size), np.empty(job.count + 1)
     vector, chosen = floats_at(job.vector, job.size), least if job.threshold else job.count
     measure(job, job.vector, 0, job.count)
-    for kept in range(least, job.count + 1):
-        copy_into(vectors[kept * job.size :], vector)
+    fill(costs, math.inf)
+    # Growing is not misled by outliers that mask each other, and shrinking not by a lucky handful.
+    for turn in range(least, max(2 * job.count - least, least + 1)):
+        kept = job.count - abs(job.count - turn)
+        if kept == job.count and job.family != REGRESSION:
+            start_plainly(job)  # The nearest few may have led to a model from which there is no way back.
         if _fit_nearest(job, kept, 1e-4) <= job.threshold:
             chosen = max(chosen, kept)
         # On a grid a perfect fit is luck, worth no more than the rounding error.
-        costs[kept] = max(job.cost, max(job.residual_size * kept - job.free, 1) * job.grid * job.grid / 3)
+        cost = max(job.cost, max(job.residual_size * kept - job.free, 1) * job.grid * job.grid / 3)
+        if not cost >= costs[kept]:
+            costs[kept] = cost
+            copy_into(vectors[kept * job.size :], vector)
     for kept in range(0 if job.threshold else job.count - 1, least, -1):
         if _is_justified(job, costs, kept, chosen):
             chosen = kept

@@ -27,6 +27,7 @@ from inlier.linalg.dense import fill
 TOP_RUNG = 0.25  # In extents.
 SAME_SITE = 0.01  # Points closer than this share of the extent are one site.
 TRUSTED_HITS = 5
+STRAY_RATE = 0.015
 _RUNGS_PER_WORD = 7
 _ONE_PER_BYTE = 0x01010101010101
 
@@ -102,8 +103,11 @@ def _cross_pairs(job: Job, crossed: Floats) -> int:
 
 
 @stage
-def raise_to_measured_chance(job: Job, rounds: int, chance: Floats) -> None:
-    """Matches are not uniform: see how often the model accepts them when they are paired at random."""
+def raise_to_measured_chance(job: Job, rounds: int, caution: float, chance: Floats) -> None:
+    """Matches are not uniform: see how often the model accepts them when they are paired at random.
+
+    Each count is first lowered by `caution` deviations, so that its noise does not rank the models.
+    """
     if job.family != MATCHES:
         return
     crossed, errors = np.empty(job.columns * BLOCK), np.empty(job.residual_size * BLOCK)
@@ -121,8 +125,10 @@ def raise_to_measured_chance(job: Job, rounds: int, chance: Floats) -> None:
     keep_alive(crossed)
     excess = 1.0
     for rung in range(RUNGS):
-        if hits[rung] >= TRUSTED_HITS:  # Below that, the largest excess seen so far carries down.
-            excess = max(excess, hits[rung] / pairs / chance[rung])
+        if hits[rung] >= max(
+            TRUSTED_HITS, caution * STRAY_RATE * pairs * (rung_height(job, rung) < SAME_SITE * job.unit)
+        ):  # Below that, the largest excess seen so far carries down.
+            excess = max(excess, (hits[rung] - caution * math.sqrt(hits[rung])) / pairs / chance[rung])
         chance[rung] = min(chance[rung] * excess, 1.0)
 
 
@@ -139,6 +145,18 @@ def ladder_score(job: Job, chance: Floats) -> tuple[float, int]:
             if score > best:
                 best, best_rung = score, rung
     return best, best_rung
+
+
+@stage
+def finer_gain(job: Job, chance: Floats, rung: int) -> float:
+    """The nats to add to a rung's score for rows that crowd the finer rungs, which tell a sharp fit from a blurred one."""
+    gain, outer = 0.0, credit_within(job, rung_height(job, rung), False)
+    for finer in range(rung + 1, RUNGS):
+        inner, odds = credit_within(job, rung_height(job, finer), False), chance[finer] / chance[finer - 1]
+        if inner <= job.sample_size or not odds < inner / outer:
+            break
+        gain, outer = gain + outer * divergence(inner / outer, odds), inner
+    return gain
 
 
 @stage

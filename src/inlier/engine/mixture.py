@@ -16,7 +16,8 @@ NARROWEST_WINDOW, WINDOW = 5.0, 20.0  # In sigmas: the background is measured wi
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 EXACT_ROUNDS = 8
-STUDENT_GAIN = 3.0  # Nats by which Student's law must win.
+LAW_WINDOW = 2.4  # In narrowest windows: further out, a background that slopes would pass for a heavy tail.
+STUDENT_GAIN = 4.5  # Nats by which Student's law must win.
 MOST_STUDENT_DIMENSION = 12
 BINS, HISTOGRAM_ROUNDS = 40, 10  # Two bins to each doubling of the square.
 
@@ -115,7 +116,7 @@ def _fit_histogram(job: Job, counts: Floats, squares: Floats, reach: float, stud
 @stage
 def _student_gain(job: Job) -> float:
     """How much likelier the residuals near the model are under Student's law. Leaves Gauss's scale in `noise`."""
-    reach = _reach(job, largest_residual(job))
+    reach = min(_reach(job, largest_residual(job)), LAW_WINDOW * _reach(job, 0.0))
     counts, squares, factor = np.empty(BINS + 1), np.empty(BINS + 1), 1 / (reach * reach)
     fill(counts, 0.0)
     fill(squares, 0.0)

@@ -26,8 +26,10 @@ OVERWHELMING = -60.0  # So far beyond chance that a closer look cannot change th
 PREVIEW_ROWS = 2 * BLOCK
 QUICK_CROSSINGS, FULL_CROSSINGS = 4, 96
 FLANK_SHARE = 0.7  # Of the thickness at which the model would cover all the data.
-CLUMPY_GROWTH = 1.45  # Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
+CLUMPY_GROWTH = 0.42  # Per dimension. Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
+NEARBY_SIGMAS = 20.0
 LINE_SIGMAS, LEAST_LINE_ROWS = 5.0, 8
+WIDEST_LINE_OF_MATCHES = 0.1  # Of their spread: a broader strip is an object seen at a slant.
 BLOB_THICKNESS, MOST_THICKNESS = 0.8, 0.42
 
 
@@ -57,7 +59,7 @@ def _test_matches(job: Job, counted: Flags, floor: float, crossings: int) -> flo
     """Against matches paired at random."""
     chance, hopes, counts = np.empty(RUNGS), np.empty(RUNGS), np.zeros(RUNGS, np.int64)
     uniform_chance(job, floor, chance)
-    raise_to_measured_chance(job, crossings, chance)
+    raise_to_measured_chance(job, crossings, 0.0, chance)
     tally(floats_at(job.squared, job.count), rung_height(job, 0), counts)
     for rung in range(RUNGS):
         hopes[rung] = log_binomial_tail(counts[rung] - job.sample_size, job.count - job.sample_size, chance[rung])
@@ -106,11 +108,24 @@ def _test_thinness(job: Job, inliers: int, sigma: float, breadth: float) -> floa
 
 
 @routine
-def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float) -> bool:
+def _thickness_nearby(job: Job, sigma: float) -> float:
+    """The root mean square error of all rows near the model, inliers or not."""
+    squared, total, count = floats_at(job.squared, job.count), 0.0, 1e-9
+    for square in squared:
+        if square < (NEARBY_SIGMAS * sigma) ** 2:
+            total, count = total + square, count + 1
+    return math.sqrt(total / (count * job.residual_size))
+
+
+@routine
+def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float, dimension: int) -> bool:
     """Whether at some radius, from the noise's down, the inliers are a few sites with nothing between them."""
+    most_sites = inliers / (
+        2 + 2 / dimension if 4 * inliers > 3 * job.count else 1.8
+    )  # A few rows are a few sites in any case.
     for rung in range(1, min(int(halvings) + 2, RUNGS)):
-        few_sites = inliers / neighbours[rung] < min(2 * job.sample_size + 1, inliers / 4)
-        if few_sites and neighbours[rung - 1] < CLUMPY_GROWTH * neighbours[rung]:
+        few_sites = inliers / neighbours[rung] < min(2 * job.sample_size + 1, most_sites)
+        if few_sites and neighbours[rung - 1] < (1 + CLUMPY_GROWTH * min(dimension, 2)) * neighbours[rung]:
             return True
     return False
 
@@ -126,7 +141,8 @@ def _discount_line(job: Job, inliers: Flags, blur: float, counted: Flags) -> int
     for coordinate in range(len(points)):
         squares += inner(points[coordinate], points[coordinate])
     on_line = np.empty(count, np.bool_)
-    held = mark_main_line(job, points, max(LINE_SIGMAS * blur, 1e-7) * math.sqrt(squares / count), on_line)
+    width = min(max(LINE_SIGMAS * blur, 1e-7), WIDEST_LINE_OF_MATCHES if job.family == MATCHES else math.inf)
+    held = mark_main_line(job, points, width * math.sqrt(squares / count), on_line)
     place = spared = 0
     for row in range(job.count if 2 * held > count else 0):
         if inliers[row]:
@@ -146,8 +162,11 @@ def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, cros
     spread = math.sqrt(inner(deviations, deviations))
     half_length = spread * math.sqrt(3 / dimension)
     radius = max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length)
-    count_neighbours(points, 2 * radius, neighbours)
-    if not spread > 0 or _is_clumpy(job, count, neighbours, math.log2(radius / (SAME_SITE * half_length))):
+    # A streak through clumps is thinner than they are, so look for them from the thickness of all rows nearby.
+    doublings = max(int(np.rint(math.log2(_thickness_nearby(job, sigma) / sigma + 1e-9))), 0)
+    count_neighbours(points, radius * (2 << doublings), neighbours)
+    halvings = doublings + math.log2(radius / (SAME_SITE * half_length))
+    if not spread > 0 or _is_clumpy(job, count, neighbours, halvings, dimension if job.family == SHAPE else 1):
         return CLUMPS
     on_line = 0
     if job.needs_area and count >= (LEAST_LINE_ROWS if count < job.count else 2 * LEAST_LINE_ROWS):
@@ -158,7 +177,8 @@ def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, cros
         job.log_false_alarms = _test_matches(job, counted, floor, crossings)
     else:
         # Neighbours beyond those that an even spread would give are near copies, which count once.
-        cluster = max(1.0, neighbours[1] - (neighbours[0] - neighbours[1]) / (2.0**dimension - 1))
+        wide, near = neighbours[doublings], neighbours[doublings + 1]
+        cluster = max(1.0, near - (wide - near) / (2.0**dimension - 1))
         thin = _test_thinness(job, count, sigma, deviations[dimension - 1])
         job.log_false_alarms = min(_test_flanks(job, counted, sigma, half_length, cluster), thin)
     return ON_A_LINE if 4 * on_line > 3 * count else CHANCE

@@ -11,6 +11,8 @@ from inlier.engine.randomness import random_below, scramble
 from inlier.engine.requests import copy_vector, reframe
 from inlier.linalg.dense import fill
 
+FREE_SHARERS = 3.0  # Of so few rivals for a point, a model takes one at most, and that one should count whole.
+
 
 @stage
 def find_firsts(keys: Indices, firsts: Indices) -> int:
@@ -94,7 +96,7 @@ def _drop_repeats(job: Job, chosen: Indices) -> int:
 
 @stage
 def _share_credit(job: Job, chosen: Indices, start: int, stop: int) -> None:
-    """Matches that share a point cannot all be right, so together they count once."""
+    """Matches that share a point cannot all be right, so a crowd of them counts as a few."""
     firsts, credit = np.empty(len(chosen), np.int64), floats_at(job.credit, len(chosen))
     if _find_equal_rows(job, chosen, start, stop, firsts) < len(chosen):
         sharers = np.empty(len(chosen))
@@ -102,7 +104,7 @@ def _share_credit(job: Job, chosen: Indices, start: int, stop: int) -> None:
         for first in firsts:
             sharers[first] += 1
         for index in range(len(chosen)):
-            credit[index] = min(credit[index], 1 / sharers[firsts[index]])
+            credit[index] = min(credit[index], FREE_SHARERS / sharers[firsts[index]])
 
 
 @stage(math=REORDERED)
