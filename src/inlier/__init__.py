@@ -20,14 +20,18 @@ if TYPE_CHECKING:
     from inlier.fitting.ransac import Ransac as Ransac
     from inlier.fitting.ransac import trials as trials
     from inlier.fitting.result import Fit as Fit
+    from inlier.models.absolute_pose import AbsolutePose as AbsolutePose
     from inlier.models.affine import Affine as Affine
     from inlier.models.circle import Circle as Circle
     from inlier.models.ellipse import Ellipse as Ellipse
+    from inlier.models.fundamental import Fundamental as Fundamental
     from inlier.models.homography import Homography as Homography
     from inlier.models.line import Line as Line
     from inlier.models.linear import Linear as Linear
     from inlier.models.plane import Plane as Plane
     from inlier.models.polynomial import Polynomial as Polynomial
+    from inlier.models.pure_rotation import PureRotation as PureRotation
+    from inlier.models.relative_pose import RelativePose as RelativePose
     from inlier.models.similarity import Rigid as Rigid
     from inlier.models.similarity import Similarity as Similarity
     from inlier.models.similarity import Translation as Translation
@@ -43,14 +47,18 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.fitting.ransac": ("Ransac", "trials"),
     "inlier.fitting.result": ("Fit",),
     "inlier.models": (
+        "AbsolutePose",
         "Affine",
         "Circle",
         "Ellipse",
+        "Fundamental",
         "Homography",
         "Line",
         "Linear",
         "Plane",
         "Polynomial",
+        "PureRotation",
+        "RelativePose",
         "Rigid",
         "Similarity",
         "Spline",

@@ -51,7 +51,7 @@ TAKES = {
     "plane": Takes(range(3, ANY), "3 columns or more: x, y, z, ...", [XYZ]),
     **dict.fromkeys(("sphere", "cylinder", "cone"), _SOLID),
     **dict.fromkeys(("translation", "rigid", "similarity", "affine"), _MAP),
-    **dict.fromkeys(("homography", "fundamental", "relative_pose"), _IMAGES),
+    **dict.fromkeys(("homography", "fundamental", "relative_pose", "pure_rotation"), _IMAGES),
     "absolute_pose": Takes((5,), "5 columns: the pixel u, v, then the point X, Y, Z", [("u", "v", *XYZ)]),
 }
 METHODS = ("auto", "ls", "tls", "l1", "huber", "cauchy", "tukey", "mm", "ransac")

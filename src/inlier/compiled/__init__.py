@@ -13,6 +13,7 @@ from inlier.compiled.pointers import (
     integers_at,
     keep_alive,
     shift_right,
+    stack_floats,
 )
 from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, stage
 
@@ -38,5 +39,6 @@ __all__ = [
     "record",
     "routine",
     "shift_right",
+    "stack_floats",
     "stage",
 ]

@@ -116,6 +116,19 @@ floats_at = _viewer(types.float64)
 integers_at = _viewer(types.int64)
 
 
+@intrinsic(prefer_literal=True)
+def stack_floats(typing: Any, length: Any) -> Any:
+    """A pointer, for `floats_at`, to a constant number of unset floats that last until the function returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.ArrayType(ir.DoubleType(), length.literal_value))
+        space.align = 64
+        return builder.bitcast(space, ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(length), generate
+
+
 @intrinsic
 def address_of(typing: Any, holder: Any) -> Any:
     """Where the data of an array or a record start."""

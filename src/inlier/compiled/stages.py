@@ -52,7 +52,7 @@ class Stage:
 
     def __init__(self, function: Callable[..., Any], math: frozenset[str]) -> None:
         update_wrapper(self, function)
-        *arguments, returns = (_NUMBA_TYPES[kind] for kind in get_annotations(function).values())
+        *arguments, returns = (_NUMBA_TYPES[kind] for kind in get_annotations(function, eval_str=True).values())
         self._signature = returns(*arguments)
         self._symbol = f"{function.__module__}.{function.__qualname__}"
         self._dispatcher: Any = kernel(math=math)(function)

@@ -128,7 +128,7 @@ def search(job: Job) -> bool:
         copy_vector(job, address_of(leader), job.template)
         measure(job, job.template, 0, job.count)
         leader_score, leader_rung = _score(job, chance)
-    while job.trials < min(needed, every_sample, job.max_trials):
+    while leader_score >= 0 or job.trials < min(needed, every_sample, job.max_trials):
         batch = 1 if job.textbook else min(max(job.trials // 2, LEAST_BATCH), MOST_BATCH)
         for _ in range(
             0 if leader_score >= 0 else int(min(batch, needed + 1 - job.trials, job.max_trials - job.trials))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,10 @@ from inlier.engine.arrays import Array, as_numbers, as_rows, stack_columns
 from inlier.engine.geometry import Geometry
 from inlier.engine.problem import Problem
 from inlier.errors import InputError
+
+if TYPE_CHECKING:
+    from inlier.fitting.result import Fit
+    from inlier.fitting.review import Review
 
 M = TypeVar("M")
 
@@ -75,6 +79,15 @@ class Model:
     def undetermined(cls, vector: Array, variances: Array) -> str | None:
         """A reason why a vector in working units, with these variances of its free directions, says too little."""
         return None
+
+    @classmethod
+    def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
+        """The fit to return, after weighing rivals that a search would miss. It may add warnings or raise `NoFit`.
+
+        It is called where `route` is "review". `fit` is None where the data were found degenerate, and a result of
+        None lets that verdict stand.
+        """
+        return fit
 
     def starting_vector(self, setup: Setup, *arrays: Array) -> Array:
         """This model's vector with the constants of `setup`."""

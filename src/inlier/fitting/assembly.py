@@ -80,7 +80,7 @@ def assemble(
 
 def _warnings(request: Request, problem: Problem) -> list[str]:
     job, warnings = problem.job, []
-    if job.ran_out:
+    if job.ran_out and request.searches:
         warnings.append(
             f"The search ran out of samples after {job.trials}, so a better {request.model.name} may exist. "
             "Remove outliers that you know of, or pass `scores` or `start`."

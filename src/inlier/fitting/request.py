@@ -84,6 +84,7 @@ class Request:
     known_sigma: float | None = None
     ranking: Any = None
     has_start = False
+    searches = True  # Otherwise the start is only refined.
 
     def __init__(
         self,
@@ -114,7 +115,7 @@ class Request:
             order = np.argsort(_per_row(scores, "scores", self.rows), kind="stable")
             self.ranking = order[self.usable()[order]].astype(np.int64)
         if start is not None:
-            self._set_start(start)
+            self.set_start(start)
 
     def usable(self) -> Any:
         """Which rows are finite and have weight."""
@@ -135,6 +136,8 @@ class Request:
         register(job)
         job.random_state = self.seed * STREAMS_APART % 2**62
         job.raw_threshold, job.has_start = self.threshold or 0.0, self.has_start
+        if not self.searches:
+            job.max_trials = 0
         if self.root_weights is not None:
             problem.weigh(self.root_weights)
         if self.ranking is not None:
@@ -173,7 +176,7 @@ class Request:
         self.root_weights = np.sqrt(self.weights)
         self.known_sigma = None if sigma is None else least_sigma / math.sqrt(mean)
 
-    def _set_start(self, start: Any) -> None:
+    def set_start(self, start: Any) -> None:
         if not isinstance(start, Model):
             start = self.model.decode(self.vector.copy(), self.geometry).with_parameters(start)
         if not isinstance(start, self.model):

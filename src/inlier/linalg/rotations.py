@@ -6,7 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.compiled import routine
-from inlier.linalg.triples import Square, Triple, blend, cross, dot, minus, product, transposed, unit
+from inlier.linalg.triples import (
+    Square,
+    Triple,
+    blend,
+    blend_squares,
+    cross,
+    dot,
+    minus,
+    outer,
+    product,
+    transposed,
+    unit,
+)
 
 LEAST_AREA = 1e-8  # Of a triangle, in squares of its size.
 
@@ -40,6 +52,30 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     left, _, right = np.linalg.svd(matrix)
     left[:, -1] *= np.sign(np.linalg.det(left @ right))
     return left @ right
+
+
+def plane_motions(homography: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The two rotations R, each with a unit t of either sign, for which a homography is a multiple of R + t n'.
+
+    Its determinant must be positive. A multiple of a rotation has no t, and gives none.
+    """
+    _, (long, middle, short), (first, second, third) = np.linalg.svd(homography)
+    scaled, motions = homography / middle, []
+    for sign in (1, -1) if long - short > 1e-12 * middle else ():
+        # The map keeps lengths in two planes through `second`, and acts there as the rotation does.
+        kept = np.sqrt(middle**2 - short**2) * first + sign * np.sqrt(long**2 - middle**2) * third
+        inside = np.array([second, kept / np.linalg.norm(kept)])
+        normal, images = np.cross(*inside), inside @ scaled.T
+        rotation = images.T @ inside + np.outer(np.cross(*images), normal)
+        translation = (scaled - rotation) @ normal
+        motions.append((rotation, translation / np.linalg.norm(translation)))
+    return motions
+
+
+@routine(inline=True)
+def mirror(normal: Triple) -> Square:
+    """The reflection in the plane across a unit vector."""
+    return blend_squares(((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)), 1.0, outer(normal, normal), -2.0)
 
 
 @routine(inline=True)

@@ -102,3 +102,20 @@ def put_triple(values: Floats, start: int, a: Triple) -> None:
 def put_square(values: Floats, start: int, m: Square) -> None:
     for row in range(3):
         put_triple(values, start + 3 * row, m[row])
+
+
+@routine(inline=True)
+def overlap(a: Square, b: Square) -> float:
+    """The sum of the products of corresponding entries."""
+    return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2])
+
+
+@routine(inline=True)
+def outer(a: Triple, b: Triple) -> Square:
+    return scaled(b, a[0]), scaled(b, a[1]), scaled(b, a[2])
+
+
+@routine(inline=True)
+def unit_square(m: Square) -> Square:
+    factor = 1 / math.sqrt(overlap(m, m))
+    return scaled(m[0], factor), scaled(m[1], factor), scaled(m[2], factor)

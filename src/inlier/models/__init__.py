@@ -1,14 +1,18 @@
 """One file per model or family. Listing a class in `MODELS` gives it its name in `fit` and on the command line."""
 
 from inlier.engine.model import Model
+from inlier.models.absolute_pose import AbsolutePose
 from inlier.models.affine import Affine
 from inlier.models.circle import Circle
 from inlier.models.ellipse import Ellipse
+from inlier.models.fundamental import Fundamental
 from inlier.models.homography import Homography
 from inlier.models.line import Line
 from inlier.models.linear import Linear
 from inlier.models.plane import Plane
 from inlier.models.polynomial import Polynomial
+from inlier.models.pure_rotation import PureRotation
+from inlier.models.relative_pose import RelativePose
 from inlier.models.similarity import Rigid, Similarity, Translation
 from inlier.models.spline import Spline
 
@@ -27,5 +31,9 @@ MODELS: dict[str, type[Model]] = {
         Similarity,
         Affine,
         Homography,
+        Fundamental,
+        RelativePose,
+        PureRotation,
+        AbsolutePose,
     )
 }

@@ -67,7 +67,7 @@ def _areas(sample: Matrix, x: int) -> tuple[float, float, float, float, float]:
 
 
 @routine(inline=True)
-def _through_four(sample: Matrix, vectors: Matrix) -> int:
+def through_four(sample: Matrix, vectors: Matrix) -> int:
     """Map barycentric coordinates in the first three points, rescaled so that the fourth lands on its match."""
     source, target = _areas(sample, 0), _areas(sample, 2)
     senses = source[0] * target[0], source[1] * target[1], source[2] * target[2], source[3] * target[3]
@@ -99,7 +99,7 @@ def _project(matrix: Floats, match: Floats) -> tuple[float, float]:
 
 
 @routine(inline=True)
-def _transfer_error(matrix: Floats, match: Floats, error: Floats) -> None:
+def transfer_error(matrix: Floats, match: Floats, error: Floats) -> None:
     u, v = _project(matrix, match)
     error[0], error[1] = u - match[2], v - match[3]
 
@@ -139,7 +139,7 @@ def _reframe(matrix: Floats, center: Floats, scale: Floats, result: Floats) -> N
 
 _IDENTITY = np.eye(3).ravel()
 _GEOMETRY = Geometry(
-    routines=Routines(solve=_through_four, residual=_transfer_error, jacobian=_jacobian, step=_step, reframe=_reframe),
+    routines=Routines(solve=through_four, residual=transfer_error, jacobian=_jacobian, step=_step, reframe=_reframe),
     family=MATCHES,
     columns=4,
     split=2,

@@ -1,0 +1,84 @@
+"""A model's second look at its fit, for the rivals and degeneracies that only its own geometry knows of."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.engine.model import Model
+from inlier.errors import NoFit
+from inlier.fitting.assembly import not_determined
+from inlier.fitting.automatic import fit_auto
+from inlier.fitting.losses import fit_least_squares
+from inlier.fitting.request import Request, TooFewRows
+from inlier.fitting.result import Fit
+
+
+def fit_and_review(request: Request, method: Any, run: Callable[[Request], Fit[Any]]) -> Fit[Any]:
+    """The other methods promise a textbook algorithm, so their result stands as it is."""
+    return Review(request, run).conclude() if run in (fit_auto, fit_least_squares) else run(request)
+
+
+class Review:
+    """What `Model.review` may do. Fits made through it are not reviewed in their turn."""
+
+    def __init__(self, request: Request, method: Callable[[Request], Fit[Any]]) -> None:
+        self.request, self._method = request, method
+
+    def conclude(self) -> Fit[Any]:
+        try:
+            first = self._method(self.request)
+        except NoFit as refusal:
+            if refusal.best is None and (rescued := self.request.model.review(None, self)):
+                return rescued
+            raise
+        final = self.request.model.review(first, self) or first
+        final.trials = first.trials
+        final.warnings[:0] = [warning for warning in first.warnings if warning not in final.warnings]
+        return final
+
+    def refine(self, start: Model) -> Fit[Any] | None:
+        """The same fit from another start and with no search, or None where that is refused."""
+        request = copy.copy(self.request)
+        request.searches = False
+        request.set_start(start)
+        try:
+            return self._method(request)
+        except NoFit:
+            return None
+
+    def fit_other(self, model: Any, rows: Any, threshold: float | None, start: Model | None = None) -> Fit[Any] | None:
+        """The best model of another kind for the `rows` that a mask marks, significant or not. `start` is refined."""
+        own = self.request
+        weights = rows if own.weights is None else rows * own.weights
+        if threshold is not None and own.weights is not None and weights.any():
+            threshold /= float(np.sqrt(weights[weights > 0].mean()))  # It refers to a row of average weight.
+        request = Request(model, own.arrays, {}, threshold, weights, start=start, seed=own.seed)
+        request.searches = start is None
+        try:
+            return fit_auto(request)
+        except NoFit as refusal:
+            return refusal.best
+        except TooFewRows:
+            return None
+
+    def weighted(self, residuals: Array) -> Array:
+        """Sizes of residuals as they compare with a threshold: infinite for a row that is left out."""
+        root_weights, sizes = self.request.root_weights, np.where(np.isnan(residuals), np.inf, np.abs(residuals))
+        if root_weights is None:
+            return sizes
+        return np.multiply(sizes, root_weights, out=np.full(len(sizes), np.inf), where=root_weights > 0)
+
+    def cost(self, fit: Fit[Any], threshold: float) -> float:
+        """The sum of the usable rows' squared residuals, each cut off at `threshold`."""
+        return float(np.square(np.minimum(self.weighted(fit.residuals), threshold)[self.request.usable()]).sum())
+
+    def best_of(self, fits: Iterable[Fit[Any] | None]) -> Fit[Any] | None:
+        """The fit that costs least at the tightest of their thresholds."""
+        found = [fit for fit in fits if fit]
+        return min(found, key=lambda fit: self.cost(fit, min(other.threshold for other in found)), default=None)
+
+    def refusal(self, reason: str, best: Fit[Any] | None) -> NoFit:
+        return not_determined(self.request, reason, best)

@@ -1,0 +1,154 @@
+"""The epipolar geometry of two views from unknown cameras."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from inlier.compiled import Floats, Matrix, routine
+from inlier.engine.arrays import Array
+from inlier.engine.geometry import Geometry, Routines
+from inlier.engine.job import MATCHES
+from inlier.engine.model import Model, Setup, require_width
+from inlier.errors import InputError
+from inlier.linalg.axes import orient
+from inlier.linalg.rotations import frame_of
+from inlier.linalg.triples import (
+    Square,
+    apply,
+    cofactors,
+    cross,
+    dot,
+    longest,
+    product,
+    put_square,
+    square_at,
+    transposed,
+    unit_square,
+)
+from inlier.models.views.parallax import dominant_plane, find_epipole, shows_parallax
+from inlier.models.views.sampson import SPAN, reframed, sampson_distance, sampson_gradient
+from inlier.models.views.seven_points import through_seven
+
+if TYPE_CHECKING:
+    from inlier.fitting.result import Fit
+    from inlier.fitting.review import Review
+
+_FLAT = (
+    "one homography explains the matches, so the scene is a plane or the camera only turned. "
+    'Fit a "homography", or add matches at other depths'
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fundamental(Model):
+    """`x2' @ matrix @ x1 = 0` in homogeneous pixels. The matrix has rank 2, unit norm and a positive largest entry.
+
+    The residual is the Sampson distance: how far both points together must move to fit, to first order.
+
+    Examples
+    --------
+    >>> rectified = Fundamental([[0, 0, 0], [0, 0, -1], [0, 1, 0]])
+    >>> rectified.residuals([[10, 5]], [[40, 7]]).round(3)
+    array([1.414])
+    """
+
+    matrix: Array
+
+    name = "fundamental"
+    family = "matches"
+    data_names = ("x1", "x2")
+    degenerate_when = "the matches coincide, lie on one straight line or one plane, or fit no real pair of cameras"
+    route = "review"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.shape(self.matrix) != (3, 3):
+            raise InputError(f"A fundamental matrix has shape (3, 3), but this has {np.shape(self.matrix)}.")
+
+    @classmethod
+    def setup(cls, x1: Array, x2: Array) -> Setup:  # type: ignore[override]
+        require_width(cls, x1, "x1", 2)
+        require_width(cls, x2, "x2", 2)
+        return Setup(_GEOMETRY, _RECTIFIED, (x1, x2))
+
+    def encode(self, x1: Array, x2: Array) -> Setup:  # type: ignore[override]
+        return self.setup(x1, x2)._replace(vector=self.matrix.flatten())
+
+    @classmethod
+    def decode(cls, vector: Array, geometry: Geometry) -> Self:
+        return cls(vector.reshape(3, 3))
+
+    @classmethod
+    def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
+        """Where a plane holds most inliers, seek the epipole among the other matches, and demand that they agree."""
+        plane = dominant_plane(fit, fit.model.matrix if fit else None, case)
+        if plane is None:
+            return fit
+        epipole = find_epipole(plane.fit, plane.noise, case)
+        if epipole is not None:
+            fit = case.best_of([fit, case.refine(cls(np.cross(epipole, plane.fit.model.matrix, axis=0)))])
+        if fit is None or not shows_parallax(fit, fit.model.matrix, plane.fit, plane.noise, case):
+            raise case.refusal(_FLAT, fit)
+        return fit
+
+
+# The vector is the matrix, row by row. It moves as `left.T @ core @ right`, in frames that end in the epipoles.
+
+
+@routine(inline=True)
+def _frames(matrix: Square) -> tuple[Square, Square]:
+    """Rotations in which the matrix is 0 outside its top left 2 x 2 block, and large in the first entry."""
+    along = longest(matrix)
+    right = frame_of(along, cross(longest(cofactors(matrix)), along))
+    return frame_of(apply(matrix, right[0]), apply(matrix, right[1])), right
+
+
+@routine(inline=True)
+def _distance(vector: Floats, match: Floats, error: Floats) -> None:
+    error[0] = sampson_distance(square_at(vector, 0), match)
+
+
+@routine(inline=True)
+def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
+    """The free directions are the entries of the core but the first, which is the scale, and the last, the rank."""
+    matrix = unit_square(square_at(vector, 0))
+    left, right = _frames(matrix)
+    core = product(left, product(sampson_gradient(matrix, match), transposed(right)))
+    for entry in range(1, 8):
+        slopes[0, entry - 1] = core[entry // 3][entry % 3]
+
+
+@routine(inline=True)
+def _step(vector: Floats, delta: Floats, moved: Floats) -> None:
+    matrix = unit_square(square_at(vector, 0))
+    left, right = _frames(matrix)
+    core = product(left, product(matrix, transposed(right)))
+    top = core[0][0], core[0][1] + delta[0], delta[1]
+    middle = core[1][0] + delta[2], core[1][1] + delta[3], delta[4]
+    null = cross(top, middle)
+    bottom = delta[5], delta[6], -dot((delta[5], delta[6], 0.0), null) / null[2]  # Keeps the rank at 2.
+    put_square(moved, 0, product(transposed(left), product((top, middle, bottom), right)))
+
+
+@routine(inline=True)
+def _reframe(vector: Floats, center: Floats, scale: Floats, result: Floats) -> None:
+    put_square(result, 0, unit_square(reframed(square_at(vector, 0), center, scale)))
+    orient(result, 9)
+
+
+_RECTIFIED = np.array([0.0, 0.0, 0.0, 0.0, 0.0, -1.0, 0.0, 1.0, 0.0])
+_GEOMETRY = Geometry(
+    routines=Routines(solve=through_seven, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe),
+    family=MATCHES,
+    columns=4,
+    split=2,
+    sample_size=7,
+    solutions=3,
+    free=7,
+    size=9,
+    span=SPAN,
+    needs_area=True,
+)

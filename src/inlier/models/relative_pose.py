@@ -1,0 +1,301 @@
+"""The motion between two views from calibrated cameras."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from inlier.compiled import Flags, Floats, Indices, Matrix, floats_at, routine, stack_floats, stage
+from inlier.engine.arrays import Array
+from inlier.engine.geometry import Geometry, Routines
+from inlier.engine.job import MATCHES
+from inlier.engine.model import Setup, require_width
+from inlier.linalg.dense import fill
+from inlier.linalg.rotations import nearest_rotation, plane_motions, rotation_vector
+from inlier.linalg.triples import (
+    Square,
+    Triple,
+    across,
+    apply,
+    blend,
+    cofactors,
+    cross,
+    dot,
+    product,
+    put_square,
+    put_triple,
+    square_at,
+    transposed,
+    triple_at,
+    unit_square,
+)
+from inlier.models.pure_rotation import PureRotation
+from inlier.models.views.camera import CAMERA_SIZE, NO_MOTION, Pose, pair_constants, ray_through, reframe_camera, turn
+from inlier.models.views.five_points import depth_sign, through_five
+from inlier.models.views.parallax import (
+    LINE_REACH,
+    PROBES,
+    ROUGH_REACH,
+    Plane,
+    dominant_plane,
+    find_epipole,
+    gather_probes,
+    leaned,
+    shows_parallax,
+    tangents,
+)
+from inlier.models.views.sampson import SPAN, sampson_distance, sampson_gradient
+
+if TYPE_CHECKING:
+    from inlier.fitting.result import Fit
+    from inlier.fitting.review import Review
+
+# The vector is the rotation row by row, the translation, then the two cameras.
+FIRST, SECOND = 12, 12 + CAMERA_SIZE
+SAME_DIRECTION = math.cos(math.radians(2.0))
+_PROBE_FLOATS = 4 * PROBES
+_TURNED = (
+    "the camera made a pure rotation, of {degrees:.3g} degrees, or moved too little to see, so the translation is "
+    'unknown. Fit the model "pure_rotation", which this error holds as `best`'
+)
+_TWINS = (
+    "The scene is flat, and another pose fits it as well: rotation vector {}, translation {}. This one turns less. "
+    "Matches off the plane, or a third view, would decide."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RelativePose(Pose):
+    """`X2 = rotation @ X1 + translation`, seen by cameras `K` and `K2`, which defaults to `K`.
+
+    Two views do not tell the scale, so `translation` has length 1. The residual is the Sampson distance in pixels.
+    `params` are the rotation vector, then the translation.
+
+    Examples
+    --------
+    >>> sideways = RelativePose(np.eye(3), [1, 0, 0], K=[[500, 0, 320], [0, 500, 240], [0, 0, 1]])
+    >>> sideways.residuals([[10, 5]], [[40, 7]]).round(3)
+    array([1.414])
+    """
+
+    translation: Array
+    K: Array | None = field(default=None, repr=False)
+    K2: Array | None = field(default=None, repr=False)
+
+    name = "relative_pose"
+    data_names = ("x1", "x2")
+    degenerate_when = "the matches coincide, lie on one straight line, or cannot all be in front of both cameras"
+    route = "review"
+
+    @property
+    def essential(self) -> Array:
+        """E, with `ray2 @ E @ ray1 = 0`."""
+        return np.cross(self.translation, self.rotation, axis=0)
+
+    @property
+    def fundamental(self) -> Array:
+        """F at any scale, with `x2 @ F @ x1 = 0` in homogeneous pixels."""
+        matrix = np.empty(9)
+        _write_fundamental(self._vector(), matrix)
+        return matrix.reshape(3, 3)
+
+    def _vector(self) -> Array:
+        return np.concatenate([self.rotation.ravel(), self.translation, *pair_constants(self.K, self.K2)])
+
+    @classmethod
+    def setup(cls, x1: Array, x2: Array, *, K: Any = None, K2: Any = None) -> Setup:  # type: ignore[override]
+        require_width(cls, x1, "x1", 2)
+        require_width(cls, x2, "x2", 2)
+        return Setup(_GEOMETRY, np.concatenate([NO_MOTION, *pair_constants(K, K2)]), (x1, x2))
+
+    def encode(self, x1: Array, x2: Array) -> Setup:  # type: ignore[override]
+        return self.setup(x1, x2, K=self.K, K2=self.K2)._replace(vector=self._vector())
+
+    @classmethod
+    def decode(cls, vector: Array, geometry: Geometry) -> Self:
+        first, second = vector[FIRST:].reshape(4, 3, 3)[1::2]
+        return cls(vector[:9].reshape(3, 3), vector[9:12], first, second)
+
+    def starting_vector(self, setup: Setup, *arrays: Array) -> Array:
+        unit_length = replace(self, translation=self.translation / np.linalg.norm(self.translation))
+        return Pose.starting_vector(unit_length, setup, *arrays)
+
+    @classmethod
+    def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
+        """Put the points in front of the cameras, tell a pure rotation, and choose between the two poses of a plane."""
+        if fit and (facing := _facing(fit.model, fit.inliers, case)) is not fit.model:
+            fit = case.refine(facing) or fit
+        plane = dominant_plane(fit, fit.model.fundamental if fit else None, case)
+        return _review_flat(fit, plane, case) if plane else fit
+
+
+def _facing(pose: RelativePose, rows: Any, case: Review) -> RelativePose:
+    """Of the four poses with the same residuals, the one that has most of these rows in front of both cameras."""
+    choice = _most_voted(pose._vector(), case.request.table, rows)
+    if not choice:
+        return pose
+    half_turn = 2 * np.outer(pose.translation, pose.translation) - np.eye(3)
+    rotation = half_turn @ pose.rotation if choice & 2 else pose.rotation
+    return replace(pose, rotation=rotation, translation=-pose.translation if choice & 1 else pose.translation)
+
+
+def _review_flat(fit: Fit[Any] | None, plane: Plane, case: Review) -> Fit[Any] | None:
+    blank: Any = RelativePose.decode(case.request.setup.vector, _GEOMETRY)
+    on_rays = np.linalg.solve(blank.K2, plane.fit.model.matrix @ blank.K)
+    on_rays *= np.sign(np.linalg.det(on_rays))
+    start = PureRotation(nearest_rotation(on_rays))
+    turned = case.fit_other(
+        PureRotation.of(**case.request.options), plane.fit.inliers, ROUGH_REACH * plane.noise, start
+    )
+    if turned and np.median(case.weighted(turned.residuals)[plane.fit.inliers]) < LINE_REACH * plane.noise:
+        # The plane is as good as at infinity, so the translation shows in the other matches, if anywhere.
+        epipole = find_epipole(turned, plane.noise, case)
+        if epipole is not None:
+            direction = np.linalg.solve(blank.K2, epipole)
+            rival = replace(blank, rotation=turned.model.rotation, translation=direction / np.linalg.norm(direction))
+            fit = case.best_of([fit, case.refine(rival)])
+        if not (fit and shows_parallax(fit, fit.model.fundamental, turned, plane.noise, case)):
+            best = case.fit_other(PureRotation.of(**case.request.options), case.request.usable(), None, turned.model)
+            degrees = math.degrees(np.linalg.norm(turned.model.rotation_vector))
+            raise case.refusal(_TURNED.format(degrees=degrees), best)
+        facing = _facing(fit.model, fit.inliers, case)
+        return fit if facing is fit.model else case.refine(facing) or fit
+    twins = [replace(blank, rotation=rotation, translation=shift) for rotation, shift in plane_motions(on_rays)]
+    rivals = [case.refine(_facing(twin, plane.fit.inliers, case)) for twin in twins]
+    return _choose([rival for rival in (fit, *rivals) if rival], plane.noise, case)
+
+
+def _choose(fits: list[Fit[Any]], noise: float, case: Review) -> Fit[Any] | None:
+    """The pose that explains most matches by points in front of both cameras. A tie is settled with a warning."""
+    if not fits:
+        return None
+    supports = []
+    for fit in fits:
+        votes = np.empty(case.request.rows, np.int64)
+        _vote_all(fit.model._vector(), case.request.table, votes)
+        supports.append((votes <= 0) & (case.weighted(fit.residuals) <= LINE_REACH * noise))
+    most = max(supports, key=np.count_nonzero)
+    tied = [
+        fit
+        for fit, support in zip(fits, supports, strict=True)
+        if np.count_nonzero(most) - np.count_nonzero(support) <= 2 * math.sqrt(np.count_nonzero(most != support))
+    ]
+    least_turn = max(tied, key=lambda fit: np.trace(fit.model.rotation)).model
+    others = [fit.model for fit in tied if fit.model.translation @ least_turn.translation < SAME_DIRECTION]
+    chosen = case.best_of(fit for fit in tied if fit.model not in others)
+    if chosen and others:
+        chosen.warnings.append(
+            _TWINS.format(rotation_vector(others[0].rotation).round(4), others[0].translation.round(4))
+        )
+    return chosen
+
+
+@routine
+def _vote(vector: Floats, table: Matrix, row: int) -> int:
+    """What brings a match in front of both cameras: bit 0 reverses the translation, and bit 1 turns about it.
+
+    It is -1 for rays that are all but parallel.
+    """
+    translation, second = triple_at(vector, 9), ray_through(vector, SECOND, table[2, row], table[3, row])
+    turned = apply(square_at(vector, 0), ray_through(vector, FIRST, table[0, row], table[1, row]))
+    twisted = dot(cross(translation, second), cross(translation, turned)) < 0
+    if twisted:
+        turned = blend(translation, 2 * dot(translation, turned), turned, -1.0)
+    sign = depth_sign(turned, second, translation)
+    return 2 * twisted + (sign < 0) if sign or twisted else -1
+
+
+@stage
+def _vote_all(vector: Floats, table: Matrix, votes: Indices) -> None:
+    for row in range(len(votes)):
+        votes[row] = _vote(vector, table, row)
+
+
+@stage
+def _most_voted(vector: Floats, table: Matrix, inliers: Flags) -> int:
+    probes, tallies = floats_at(stack_floats(_PROBE_FLOATS), (4, PROBES)), floats_at(stack_floats(5), 5)
+    fill(tallies, 0.0)
+    for row in range(gather_probes(table, inliers, probes)):
+        tallies[_vote(vector, probes, row)] += 1
+    best = 0
+    for choice in range(4):
+        best = choice if tallies[choice] > tallies[best] else best
+    return best
+
+
+@routine(inline=True)
+def _in_pixels(vector: Floats, essential: Square) -> Square:
+    first, second = cofactors(square_at(vector, FIRST)), cofactors(square_at(vector, SECOND))
+    return product(second, product(essential, transposed(first)))
+
+
+@routine(inline=True)
+def _fundamental(vector: Floats) -> Square:
+    return _in_pixels(vector, product(across(triple_at(vector, 9)), square_at(vector, 0)))
+
+
+@stage
+def _write_fundamental(vector: Floats, matrix: Floats) -> None:
+    put_square(matrix, 0, unit_square(_fundamental(vector)))
+
+
+@routine(inline=True)
+def _solve(sample: Matrix, vectors: Matrix) -> int:
+    rays = floats_at(stack_floats(30), (5, 6))
+    for row in range(5):
+        put_triple(rays[row], 0, ray_through(vectors[0], FIRST, sample[row, 0], sample[row, 1]))
+        put_triple(rays[row], 3, ray_through(vectors[0], SECOND, sample[row, 2], sample[row, 3]))
+    return through_five(rays, vectors)
+
+
+@routine(inline=True)
+def _distance(vector: Floats, match: Floats, error: Floats) -> None:
+    error[0] = sampson_distance(_fundamental(vector), match)
+
+
+@routine(inline=True)
+def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
+    rotation, translation = square_at(vector, 0), triple_at(vector, 9)
+    first, second = cofactors(square_at(vector, FIRST)), cofactors(square_at(vector, SECOND))
+    # With G the gradient by the essential matrix [t] R, both kinds of step meet it as G R'.
+    by_essential = product(transposed(second), sampson_gradient(_fundamental(vector), match))
+    by_cross = product(by_essential, product(first, transposed(rotation)))
+    slopes[0, 0], slopes[0, 1], slopes[0, 2] = _axial(product(transposed(across(translation)), by_cross))
+    by_translation, (along, aside) = _axial(by_cross), tangents(translation)
+    slopes[0, 3], slopes[0, 4] = dot(by_translation, along), dot(by_translation, aside)
+
+
+@routine(inline=True)
+def _axial(m: Square) -> Triple:
+    """The vector whose product with w is `overlap(m, across(w))`."""
+    return m[2][1] - m[1][2], m[0][2] - m[2][0], m[1][0] - m[0][1]
+
+
+@routine(inline=True)
+def _step(vector: Floats, delta: Floats, moved: Floats) -> None:
+    turn(vector, delta, moved)
+    put_triple(moved, 9, leaned(triple_at(vector, 9), delta[3], delta[4]))
+
+
+@routine(inline=True)
+def _reframe(vector: Floats, center: Floats, scale: Floats, result: Floats) -> None:
+    reframe_camera(result, FIRST, center, scale[0])
+    reframe_camera(result, SECOND, center[2:], scale[2])
+
+
+_GEOMETRY = Geometry(
+    routines=Routines(solve=_solve, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe),
+    family=MATCHES,
+    columns=4,
+    split=2,
+    sample_size=5,
+    solutions=10,
+    free=5,
+    size=SECOND + CAMERA_SIZE,
+    constants=2 * CAMERA_SIZE,
+    span=SPAN,
+    needs_area=True,
+)

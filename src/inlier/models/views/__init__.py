@@ -1,0 +1,1 @@
+"""What the models of cameras and of two views share: their minimal solvers, residuals and degeneracies."""
