@@ -1,0 +1,1 @@
+"""From a picture to a measurement: pupils, lane lines, round things and elongated ones."""

@@ -1,0 +1,67 @@
+"""One channel of floats from any image, and smaller copies of it."""
+
+from typing import Any
+
+import numpy as np
+
+from inlier.images.reading import ImageLike, cv2, read_image
+
+COLOUR_SURVEY_SIDE = 128
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def read_tone(image: ImageLike) -> np.ndarray:
+    """The mix of an image's channels in which it shows most detail, as float32 of shape (h, w).
+
+    Brightness alone would lose a red cell on a green ground. What is transparent or NaN is filled in from around it.
+    """
+    picture = read_image(image)
+    tone = picture.pixels.astype(np.float32)
+    if tone.ndim == 3:
+        tone = cv2.transform(tone, _most_telling_mix(tone)[None])
+    if picture.opaque is not None:
+        from scipy import ndimage
+
+        tone = tone[tuple(ndimage.distance_transform_edt(~picture.opaque, return_distances=False, return_indices=True))]
+    return normalised(tone)
+
+
+def normalised(tone: np.ndarray) -> np.ndarray:
+    """Scale by a power of two, which loses nothing, so that squares neither overflow nor vanish."""
+    low, high = cv2.minMaxLoc(tone)[:2]
+    return tone if 1e-3 < high - low < 1e6 else np.ldexp(tone, -int(np.frexp(high - low)[1]))
+
+
+def _most_telling_mix(colour: np.ndarray) -> np.ndarray:
+    small = shrink(colour, max(colour.shape) / COLOUR_SURVEY_SIDE).astype(float)
+    steps = np.vstack([np.diff(small, axis=axis).reshape(-1, 3) for axis in (0, 1)])
+    # Each step counts by its size, not by its square, so that one stark border does not decide.
+    sizes = np.linalg.norm(steps, axis=1, keepdims=True)
+    mix = np.linalg.eigh(steps.T @ (steps / np.where(sizes > 0, sizes, 1)))[1][:, -1]
+    return (mix if mix @ LUMA > 0 else -mix).astype(np.float32)
+
+
+def shrink(pixels: np.ndarray, factor: float) -> np.ndarray:
+    """Average over squares of side `factor`. A factor of 1 or less returns the same array."""
+    if factor <= 1:
+        return pixels
+    if min(pixels.shape[:2]) < factor:
+        return pixels[:1, :1]
+    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
+def enlarged(coordinates: Any, factor: float) -> Any:
+    """Where coordinates in `shrink(pixels, factor)` lie in `pixels`."""
+    return (coordinates + 0.5) * factor - 0.5
+
+
+def sample(tone: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The values at `places` of shape (..., 2), interpolated; beyond the frame, those at its border."""
+    from scipy import ndimage
+
+    return ndimage.map_coordinates(tone, [places[..., 1], places[..., 0]], order=1, mode="nearest")
+
+
+def smooth(tone: np.ndarray, blur: float) -> np.ndarray:
+    """Blur by a Gaussian whose standard deviation is `blur` pixels."""
+    return cv2.GaussianBlur(tone, (0, 0), blur, borderType=cv2.BORDER_REFLECT)
