@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from inlier.bayes import Track as Track
     from inlier.bayes import track as track
     from inlier.fitting.api import fit as fit
+    from inlier.fitting.many.api import fit_all as fit_all
+    from inlier.fitting.many.result import Structures as Structures
     from inlier.fitting.ransac import Ransac as Ransac
     from inlier.fitting.ransac import trials as trials
     from inlier.fitting.result import Fit as Fit
@@ -44,6 +46,8 @@ _SUBMODULES = ("bayes", "clouds", "images", "io", "models", "plots", "sklearn")
 _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.bayes": ("Track", "track"),
     "inlier.fitting.api": ("fit",),
+    "inlier.fitting.many.api": ("fit_all",),
+    "inlier.fitting.many.result": ("Structures",),
     "inlier.fitting.ransac": ("Ransac", "trials"),
     "inlier.fitting.result": ("Fit",),
     "inlier.models": (

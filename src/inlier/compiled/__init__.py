@@ -12,7 +12,9 @@ from inlier.compiled.pointers import (
     floats_at,
     integers_at,
     keep_alive,
+    record_viewer,
     shift_right,
+    singles_at,
     stack_floats,
 )
 from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, stage
@@ -37,8 +39,10 @@ __all__ = [
     "keep_alive",
     "kernel",
     "record",
+    "record_viewer",
     "routine",
     "shift_right",
+    "singles_at",
     "stack_floats",
     "stage",
 ]

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler import Compiler
@@ -113,6 +114,7 @@ def _viewer(element: Any) -> Any:
 
 
 floats_at = _viewer(types.float64)
+singles_at = _viewer(types.float32)
 integers_at = _viewer(types.int64)
 
 
@@ -127,6 +129,19 @@ def stack_floats(typing: Any, length: Any) -> Any:
         return builder.bitcast(space, ir.DoubleType().as_pointer())
 
     return types.CPointer(types.float64)(length), generate
+
+
+def record_viewer(structure: Any) -> Any:
+    """The like of `floats_at` for one `ctypes.Structure` that `record` has prepared."""
+    kind = from_dtype(np.dtype(structure))
+
+    def view(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(kind))
+
+        return kind(types.int64), generate
+
+    return intrinsic(view)
 
 
 @intrinsic

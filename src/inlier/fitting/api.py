@@ -90,6 +90,10 @@ def fit(
     >>> result.params.round(6), result.inlier_count
     (array([1., 2.]), 9)
     """
+    resolve_method(method)  # A misspelt method is reported before the data are looked at.
+    return run_method(Request(model, data, options, threshold, weights, sigma, scores, start, seed), method)
+
+
+def run_method(request: Request, method: str | Method) -> Fit[Any]:
     run = resolve_method(method)
-    request = Request(model, data, options, threshold, weights, sigma, scores, start, seed)
     return ROUTES[route](request, method, run) if (route := request.model.route) else run(request)

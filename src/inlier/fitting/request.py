@@ -117,10 +117,13 @@ class Request:
         if start is not None:
             self.set_start(start)
 
+    def finite(self) -> Any:
+        """Which rows hold no NaN or infinity."""
+        return np.isfinite(self.table[: self.geometry.columns - self.geometry.extras]).all(axis=0)
+
     def usable(self) -> Any:
         """Which rows are finite and have weight."""
-        finite = np.isfinite(self.table[: self.geometry.columns - self.geometry.extras]).all(axis=0)
-        return finite if self.weights is None else finite & (self.weights > 0)
+        return self.finite() if self.weights is None else self.finite() & (self.weights > 0)
 
     def too_few_rows(self, usable: int) -> InputError:
         left_out = f" Only {usable} of them are finite and have weight." if usable < self.rows else ""

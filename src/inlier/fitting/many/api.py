@@ -1,0 +1,150 @@
+"""`fit_all`: the call, checked, and its three steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inlier.engine.model import Configured, Model
+from inlier.errors import InputError
+from inlier.fitting.api import Method, resolve_method
+from inlier.fitting.many.connected import Surfaces
+from inlier.fitting.many.finishing import finish
+from inlier.fitting.many.passes import Passes
+from inlier.fitting.many.result import Structures
+from inlier.fitting.request import Request, option_names, resolve_model
+
+M = TypeVar("M", bound=Model)
+
+STEPS = 100  # What `progress` counts up to.
+SEARCH_STEPS = 85
+
+
+@overload
+def fit_all(model: type[M] | Configured[M], *data: Any, **keywords: Any) -> Structures[M]: ...
+@overload
+def fit_all(model: str | type | Sequence[Any], *data: Any, **keywords: Any) -> Structures[Any]: ...
+def fit_all(
+    model: Any,
+    *data: Any,
+    max_count: int | None = None,
+    connected: bool = False,
+    method: str | Method = "auto",
+    threshold: float | None = None,
+    weights: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    scores: ArrayLike | None = None,
+    start: Any = None,
+    seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
+    **options: Any,
+) -> Structures[Any]:
+    """Find every structure in the data, each with its own noise, with no threshold and no count.
+
+    Parameters
+    ----------
+    model : str, class, `Class.of(**options)`, or a list of these
+        The models of a list compete for the rows, and the simpler wins a tie. They must take the same data.
+    *data : array_like
+        As for `fit`.
+    max_count : int, optional
+        Return only so many of the largest structures. On a large cloud this also ends the search earlier.
+    connected : bool
+        Keep surfaces apart that fit one model but do not touch, such as two tables of one height.
+    method : str or method object
+        How each structure is fitted to its rows in the end. The search does not depend on it.
+    threshold : float, optional
+        The largest residual of a member of any structure. By default each structure finds its own.
+    weights, sigma, scores, seed
+        As for `fit`.
+    start : model, or a list of models, optional
+        Guesses to try first. They are kept only if the data bear them out.
+    progress : callable, optional
+        Called now and then with the work done and the total.
+    **options
+        The model's options, such as `radius`. In a list, each goes to the models that have it.
+
+    Returns
+    -------
+    Structures
+        Its `fits` come largest first, and its `labels` index them or are -1. Data with no structure give no fits.
+
+    Raises
+    ------
+    InputError
+        The call is wrong whatever the values.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 40)
+    >>> found = fit_all("linear", np.append(x, x[:30]), np.append(2 * x + 1, 4 - x[:30]))
+    >>> [fit.params.round(6).tolist() for fit in found.fits], np.bincount(found.labels).tolist()
+    ([[1.0, 2.0], [4.0, -1.0]], [40, 30])
+    """
+    resolve_method(method)
+    if max_count is not None and not (isinstance(max_count, Integral) and max_count >= 1):
+        raise InputError(f"`max_count` must be a whole number from 1 up, but is {max_count!r}. Omit it to find all.")
+    if progress is not None and not callable(progress):
+        raise InputError("`progress` must be a function of two numbers: the work done, and the total.")
+    report = progress or (lambda done, total: None)
+    report(0, STEPS)
+    requests = [
+        Request(kind, data, own, threshold, weights, sigma, scores, None, seed) for kind, own in _kinds(model, options)
+    ]
+    passes = Passes(requests, _usable_rows(requests), lambda share: report(int(SEARCH_STEPS * share), STEPS))
+    passes.run(None if connected else max_count, _starts(requests, start))
+    structures = passes.structures
+    if connected and structures:
+        structures = Surfaces(requests, passes.claims, passes.rng).separate(structures)
+    report(SEARCH_STEPS, STEPS)
+    found = finish(
+        requests, structures, passes.claims, method.lower() if isinstance(method, str) else method, max_count
+    )
+    report(STEPS, STEPS)
+    return found
+
+
+def _kinds(model: Any, options: Mapping[str, Any]) -> list[tuple[Any, Mapping[str, Any]]]:
+    """Each competing model with the options that are its own."""
+    models = list(model) if isinstance(model, list | tuple) else [model]
+    if not models:
+        raise InputError('The list of models is empty. Name at least one, such as ["plane", "cylinder"].')
+    names = [option_names(resolve_model(kind, {})[0]) for kind in models]
+    unknown = set(options).difference(*names)  # Passed on, so that `Request` names the choices.
+    return [
+        (kind, {name: value for name, value in options.items() if name in known or name in unknown})
+        for kind, known in zip(models, names, strict=True)
+    ]
+
+
+def _usable_rows(requests: Sequence[Request]) -> Any:
+    """Check that the models can compete, and number the rows that are finite and have weight."""
+    first = requests[0]
+    for request in requests:
+        name = request.model.name
+        if not request.geometry.size:
+            raise InputError(
+                f"A {name} can bend from one structure to the next, so `fit_all` cannot tell them apart. "
+                'Use "polynomial", or find the groups first and fit each.'
+            )
+        if (request.model.family, request.geometry.split) != (first.model.family, first.geometry.split):
+            raise InputError(f"A {first.model.name} and a {name} are fitted to different data, so they cannot compete.")
+    usable = np.flatnonzero(first.usable())
+    simplest = min(requests, key=lambda request: request.geometry.sample_size)
+    if len(usable) < simplest.geometry.sample_size:
+        raise simplest.too_few_rows(len(usable))
+    return usable.astype(np.int32) if first.rows < 2**31 else usable
+
+
+def _starts(requests: Sequence[Request], start: Any) -> list[tuple[int, Any]]:
+    """The kind and the raw vector of each guess."""
+    are_many = isinstance(start, list | tuple) and all(isinstance(guess, Model) for guess in start)
+    guesses = []
+    for guess in start if are_many else [] if start is None else [start]:
+        kind = next((k for k, request in enumerate(requests) if type(guess) is request.model), 0)
+        requests[kind].set_start(guess)
+        requests[kind].has_start = len(start) == 1 if are_many else True
+        guesses.append((kind, requests[kind].vector))
+    return guesses

@@ -1,0 +1,76 @@
+"""From structures and their rows to fits."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from inlier.errors import NoFit
+from inlier.fitting.api import run_method
+from inlier.fitting.assembly import assemble
+from inlier.fitting.many.labelling import MEMBER, NEARBY, Claims
+from inlier.fitting.many.result import MemberFit, SharedRows, Structures
+from inlier.fitting.many.structure import Rows, Structure, Subset, complete, settle_on
+from inlier.fitting.ransac import Ransac
+from inlier.fitting.request import Request, TooFewRows
+from inlier.fitting.result import Fit
+
+TAKE_A_THRESHOLD = ("ransac", "tukey", "mm")
+
+
+def finish(
+    requests: Sequence[Request], structures: Sequence[Structure], claims: Claims, method: Any, max_count: int | None
+) -> Structures[Any]:
+    """Fit the largest structures to all of their rows, and put them in order."""
+    sizes = np.bincount(claims.owner[claims.standing == MEMBER], minlength=len(structures))
+    shared, finished = SharedRows(requests[0]), []
+    for index in np.argsort(-sizes, kind="stable").tolist():
+        if len(finished) == max_count:
+            break
+        request = requests[structures[index].kind]
+        with suppress(NoFit, TooFewRows):  # Its rows stay outliers.
+            fit, rows = _fit_structure(request, structures[index], claims, index, method)
+            finished.append((MemberFit(fit, shared), rows[fit.inliers]))
+    finished.sort(key=lambda pair: -len(pair[1]))
+    for label, (member, rows) in enumerate(finished):
+        member.label, shared.labels[rows] = label, label
+    return Structures([member for member, _ in finished], shared)
+
+
+def _fit_structure(
+    request: Request, structure: Structure, claims: Claims, index: int, method: Any
+) -> tuple[Fit[Any], Rows]:
+    """A fit whose arrays are for the rows returned with it."""
+    if method != "auto":
+        rows = claims.rows(index, MEMBER)
+        fit = _fit_by_method(Subset(request, rows), structure, method)
+    elif structure.fit is not None:
+        return structure.fit, np.arange(request.rows)
+    else:
+        rows = claims.rows(index, NEARBY)
+        fit = _fit_among_outliers(Subset(request, rows), structure, claims.standing[rows] == MEMBER)
+    fit.false_alarms, fit.trials = structure.false_alarms, structure.trials
+    return fit, rows
+
+
+def _fit_by_method(subset: Subset, structure: Structure, method: Any) -> Fit[Any]:
+    subset.vector, subset.has_start = structure.vector, True
+    if not (isinstance(method, Ransac) or method in TAKE_A_THRESHOLD):
+        subset.threshold = None  # It has done its work in choosing the members.
+    return run_method(subset, method)
+
+
+def _fit_among_outliers(subset: Subset, structure: Structure, is_member: Any) -> Fit[Any]:
+    """The outliers around the members take part, so that the error bars allow for the choice between them."""
+    problem = settle_on(subset, structure)
+    if problem is None:
+        raise NoFit("Its rows do not determine the model.")
+    complete(subset, problem)
+    if not subset.threshold:
+        problem.job.raw_boundary = max(problem.job.raw_boundary, structure.boundary)
+    residuals, within = problem.labels()
+    fit = assemble(subset, problem, (residuals, within & is_member), "auto", None)
+    fit.inliers &= is_member  # An anchored model is labelled again, by its residuals alone.
+    fit.dof = problem.job.residual_size * fit.inlier_count - problem.job.rank
+    return fit

@@ -1,0 +1,144 @@
+"""What `fit_all` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Generic
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.fitting.result import Fit, M_co
+
+if TYPE_CHECKING:
+    from inlier.fitting.request import Request
+
+KEPT_BYTES = 1 << 28  # Of residuals and masks. Beyond it, those asked for longest ago are worked out again.
+ROWS_AT_ONCE = 1 << 20
+SHOWN_IN_REPR = 10
+
+
+class SharedRows:
+    """What the fits of one call have in common, and the arrays that they were lately asked for."""
+
+    def __init__(self, request: Request) -> None:
+        self.data, self.names, self.weights = request.own_data(), request.names, request.weights
+        self.family, self.labels = request.model.family, np.full(request.rows, -1, np.int32)
+        self.skipped = request.rows - int(np.count_nonzero(request.finite()))
+        self.kept: dict[tuple[str, int], Any] = {}
+
+    def array(self, name: str, fit: MemberFit[Any]) -> Any:
+        array = self.kept.get((name, fit.label))
+        if array is None:
+            array = self.labels == fit.label if name == "inliers" else self._residuals(fit)
+            kept = list(self.kept.items())
+            while kept and array.nbytes + sum(old.nbytes for _, old in kept) > KEPT_BYTES:
+                del kept[0]
+            self.kept = dict([*kept, ((name, fit.label), array)])
+        return array
+
+    def _residuals(self, fit: MemberFit[Any]) -> Array:
+        residuals = np.empty(len(self.labels))
+        for start in range(0, len(residuals), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            residuals[rows] = fit.model.residuals(*(array[rows] for array in self.data))
+        return residuals
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}
+
+
+class MemberFit(Fit[M_co]):
+    """One of several fits to the same rows. Its `inliers` are the rows with its `label`.
+
+    All of them lie within `threshold`, but not all such rows are among them, since position counts too.
+    `residuals` and `inliers` are worked out on demand: for a large cloud, those of all fits would fill the memory.
+    """
+
+    label: int
+
+    def __init__(self, fit: Fit[M_co], shared: SharedRows) -> None:
+        vars(self).update(vars(fit), weights=shared.weights, data=shared.data, skipped=shared.skipped)
+        del self.residuals, self.inliers
+        own = fit.residuals[fit.inliers]
+        self._shared, self._count = shared, len(own)
+        self._ssd, self._absolute_sum = float(np.square(own).sum()), float(np.abs(own).sum())
+        vars(self).pop("r_squared", None)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in ("residuals", "inliers"):
+                raise AttributeError(f"'Fit' object has no attribute {name!r}")
+            return self._shared.array(name, self)
+
+    @property
+    def inlier_count(self) -> int:
+        return self._count
+
+    @property
+    def ssd(self) -> float:
+        return self._ssd
+
+    @property
+    def mae(self) -> float:
+        return self._absolute_sum / max(self._count, 1)
+
+
+class Structures(Generic[M_co]):
+    """Every structure that `fit_all` found. It also serves as the list of its `fits`.
+
+    Attributes
+    ----------
+    fits : list of Fit
+        Largest first. `fits[k].inliers == (labels == k)`.
+    labels : (n,) array of int32
+        For each row, an index into `fits`, or -1 for an outlier or a row that was left out.
+    """
+
+    def __init__(self, fits: list[MemberFit[M_co]], shared: SharedRows) -> None:
+        self.fits: list[Fit[M_co]] = list(fits)
+        self.labels, self._shared = shared.labels.copy(), shared
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __iter__(self) -> Iterator[Fit[M_co]]:
+        return iter(self.fits)
+
+    def __getitem__(self, index: int) -> Fit[M_co]:
+        return self.fits[index]
+
+    @property
+    def skipped(self) -> int:
+        """Rows left out because they are not finite."""
+        return self._shared.skipped
+
+    @property
+    def outlier_count(self) -> int:
+        return len(self.labels) - self.skipped - sum(fit.inlier_count for fit in self.fits)
+
+    def summary(self) -> str:
+        """A table of the structures, with each parameter rounded to its standard error."""
+        from inlier.fitting.many.summary import summarise
+
+        return summarise(self)
+
+    def _repr_html_(self) -> str:
+        from inlier.fitting.many.summary import as_html
+
+        return as_html(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each structure in its own colour and the outliers in grey, and return the Matplotlib axes."""
+        from inlier.fitting.pictures import plot_structures
+
+        return plot_structures(self.fits, self._shared.family, self._shared.data, self._shared.names, ax)
+
+    def __repr__(self) -> str:
+        lines = [f"Structures({len(self.fits)} found, {self.outlier_count} outliers of {len(self.labels)} rows)"]
+        for label, fit in enumerate(self.fits[:SHOWN_IN_REPR]):
+            model = " ".join(repr(fit.model).split())
+            lines.append(f"  {label}: {model}, inliers={fit.inlier_count}, noise={fit.noise:.3g}")
+        hidden = len(self.fits) - SHOWN_IN_REPR
+        return "\n".join(lines + [f"  and {hidden} more"] * (hidden > 0))

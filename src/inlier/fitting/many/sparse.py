@@ -1,0 +1,58 @@
+"""The engine's own search, for a structure that is too sparse or too thick for the joint one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from inlier.errors import NoFit
+from inlier.fitting.automatic import fit_auto
+from inlier.fitting.many.parts import COMPLEXITY
+from inlier.fitting.many.structure import SCALE_PER_DEVIATION, Rows, Structure, Subset
+from inlier.fitting.request import Request, TooFewRows
+from inlier.fitting.result import Fit
+
+LATER_EFFORT = 3e6  # Samples times the cube of their size, for a search among the outliers of other structures.
+FIRST_FALSE_ALARMS, LATER_FALSE_ALARMS = 0.1, 1e-3
+TREND_CHANCE = 1e-3
+
+
+def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Structure]:
+    """The best structure of any kind among these rows, if there is one. For all rows, it is what `fit` finds."""
+    found = []
+    for kind, request in enumerate(requests):
+        geometry = request.geometry
+        trials = LATER_EFFORT / geometry.sample_size**3 / geometry.solutions
+        try:
+            fit = fit_auto(request if rows is None else Subset(request, rows, trials))
+        except (NoFit, TooFewRows):
+            continue
+        if not (_stands_out(fit) if rows is None else (fit.false_alarms or 0) < LATER_FALSE_ALARMS):
+            continue
+        if rows is not None and fit.false_alarms is None:
+            continue
+        vector = fit.model.starting_vector(request.setup, *request.arrays)
+        scale = max(SCALE_PER_DEVIATION * fit.noise, min(fit.threshold / 20, 1e300), np.finfo(float).tiny)
+        structure = Structure(kind, vector, scale, fit.false_alarms, None, fit.threshold, fit.trials)
+        structure.fit = fit if rows is None else None
+        found.append((_merit(fit), structure))
+    return [max(found, key=lambda pair: pair[0])[1]] if found else []
+
+
+def _stands_out(fit: Fit[Any]) -> bool:
+    """`fit` refuses no regression, but one with no trend and no tight band is not a structure."""
+    if fit.model.family != "regression" or fit.false_alarms is None or fit.false_alarms <= FIRST_FALSE_ALARMS:
+        return True
+    from scipy import special
+
+    slopes = fit.inlier_count - fit.dof - 1
+    return slopes > 0 and special.betainc(fit.dof / 2, slopes / 2, 1 - max(fit.r_squared or 0, 0)) < TREND_CHANCE
+
+
+def _merit(fit: Fit[Any]) -> float:
+    """Roughly the nats that a fit gains over uniform rows, less the price of its parameters."""
+    job, count = fit.uncertainty.estimate.resume().job, fit.inlier_count
+    sharpness = job.unit / max(job.noise, job.grid, 1e-7 * job.unit) / math.sqrt(2 * math.pi * math.e)
+    each = job.residual_size * math.log(max(sharpness, 2.0)) - COMPLEXITY * job.free
+    return count * each - job.free * math.log(count + 1)

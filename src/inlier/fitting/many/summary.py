@@ -1,0 +1,62 @@
+"""Several fits as one table."""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from inlier.fitting.many.result import Structures
+from inlier.fitting.result import Fit
+from inlier.fitting.rounding import brief, rounded
+from inlier.fitting.summary import align, html_table, wrap
+
+HEADINGS = ("label", "model", "rows", "share", "noise", "parameters")
+MOST_NUMBERS = 7  # A matrix is too long for a row of the table.
+
+
+def headline(found: Structures[Any]) -> str:
+    count, usable = len(found.fits), len(found.labels) - found.skipped
+    left_out = f", {found.skipped:,} left out" if found.skipped else ""
+    if not count:
+        return f"No structure stands out among {usable:,} rows{left_out}."
+    outliers = f"{found.outlier_count:,} outlier{'s' * (found.outlier_count != 1)}"
+    return f"{count} structure{'s' * (count > 1)} in {usable:,} rows: {outliers}{left_out}"
+
+
+def _parameters(fit: Fit[Any]) -> str:
+    if len(fit.params) > MOST_NUMBERS:
+        return ""
+    texts, fields = map(rounded, fit.params, fit.stderr), []
+    for name, value in fit.model.parameters().items():
+        numbers = ", ".join(next(texts) for _ in range(np.size(value)))
+        fields.append(f"{name} ({numbers})" if np.ndim(value) else f"{name} {numbers}")
+    return ", ".join(fields)
+
+
+def table_rows(found: Structures[Any]) -> list[tuple[str, ...]]:
+    """The headings and a row for each structure."""
+    rows: list[tuple[str, ...]] = [HEADINGS]
+    for label, fit in enumerate(found.fits):
+        share = 100 * fit.inlier_count / (len(found.labels) - found.skipped)
+        sizes = f"{fit.inlier_count:,}", f"{share:.1f} %"
+        rows.append((str(label), fit.model.name, *sizes, brief(fit.noise), _parameters(fit)))
+    return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
+
+
+def _warnings(found: Structures[Any]) -> list[str]:
+    return [f"Warning on {label}: {text}" for label, fit in enumerate(found.fits) for text in fit.warnings]
+
+
+def summarise(found: Structures[Any]) -> str:
+    if not found.fits:
+        return headline(found)
+    rows, last = table_rows(found), len(HEADINGS) - 1
+    lines = align([row[:last] for row in rows]).split("\n")
+    table = "\n".join("   ".join([line, *row[last:]]).rstrip() for line, row in zip(lines, rows, strict=True))
+    return "\n\n".join([headline(found), table, *map(wrap, _warnings(found))])
+
+
+def as_html(found: Structures[Any]) -> str:
+    headings, *rows = table_rows(found)
+    notes = "".join(f"<p>{escape(text)}</p>" for text in _warnings(found))
+    return f"<p><strong>{headline(found)}</strong></p>{html_table(headings, rows) if rows else ''}{notes}"
