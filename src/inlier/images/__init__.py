@@ -8,9 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from inlier.images.alignment import align as align
+    from inlier.images.locating import draw_outlines as draw_outlines
+    from inlier.images.locating import locate as locate
+    from inlier.images.panorama.stitching import find_panoramas as find_panoramas
+    from inlier.images.panorama.stitching import stitch as stitch
     from inlier.images.reading import read_image as read_image
 
 _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
+    "alignment": ("align",),
+    "locating": ("locate", "draw_outlines"),
+    "panorama.stitching": ("find_panoramas", "stitch"),
     "reading": ("read_image",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -1,0 +1,77 @@
+"""Links that the cameras predict and the first search missed: between rows, and across the gap of a circle."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inlier.images.panorama.bundle import Ties, link_errors
+from inlier.images.panorama.chaining import walk
+from inlier.images.panorama.links import EFFORTS, Link, Linker, Pair
+from inlier.images.panorama.photos import Photo
+from inlier.images.panorama.placing import place
+from inlier.images.panorama.rig import Motion, Rig
+
+NEAREST = 8
+LONG_WAY = 4  # Links. Errors add up along so many, so neighbours this far apart may be out of tracking's reach.
+ROUNDS = 2
+SURPRISE = 2.0  # New links that miss by less than this many usual errors would not move the cameras.
+
+
+def place_and_close(linker: Linker, members: Sequence[int]) -> tuple[Rig, np.ndarray]:
+    """The cameras of a group, and the ends (links, 2) of the links believed, as positions in `members`."""
+    photos = [linker.photos[member] for member in members]
+    links = _links_within(linker, members)
+    rig, believed, error = place(photos, links)
+    for _ in range(ROUNDS):
+        _add_links(linker, members, rig, np.array([link.pair for link in links])[believed])
+        known, links = len(links), _links_within(linker, members)
+        if len(links) == known or link_errors(rig, Ties.of(links[known:], photos)).max() < SURPRISE * error:
+            links = links[:known]
+            break
+        rig, believed, error = place(photos, links)
+    return rig, np.array([link.pair for link in links])[believed]
+
+
+def _links_within(linker: Linker, members: Sequence[int]) -> list[Link]:
+    positions = {member: position for position, member in enumerate(members)}
+    inside = [link for link in linker.links.values() if link.first in positions]
+    return [link._replace(first=positions[link.first], second=positions[link.second]) for link in inside]
+
+
+def _add_links(linker: Linker, members: Sequence[int], rig: Rig, ends: np.ndarray) -> None:
+    photos = [linker.photos[member] for member in members]
+    missing = {(members[i], members[j]): (i, j) for i, j in _neighbours(rig, photos)}
+    missing = {pair: positions for pair, positions in missing.items() if pair not in linker.links}
+    linker.link_by_tracking({pair: _homography(rig, photos, *positions) for pair, positions in missing.items()})
+    far = [
+        pair for pair, positions in missing.items() if pair not in linker.links and _hops(ends, *positions) >= LONG_WAY
+    ]
+    for effort in EFFORTS:
+        if linker.link_by_features(far, effort):
+            break
+
+
+def _neighbours(rig: Rig, photos: Sequence[Photo]) -> list[Pair]:
+    """Pairs whose circumscribed circles meet, among the nearest few of each image."""
+    rays = np.array([rig.rays(image, np.array([[0, 0], photo.half_size])) for image, photo in enumerate(photos)])
+    rays /= np.linalg.norm(rays, axis=2, keepdims=True) if rig.motion is Motion.TURNING else rays[..., 2:]
+    centres, radii = rays[:, 0], np.linalg.norm(rays[:, 1] - rays[:, 0], axis=1)
+    pairs = set()
+    for image, centre in enumerate(centres):
+        gaps = np.linalg.norm(centres - centre, axis=1) / (radii + radii[image])
+        nearest = np.argsort(gaps, kind="stable")[: NEAREST + 1].tolist()
+        pairs |= {(min(image, other), max(image, other)) for other in nearest if other != image and gaps[other] < 1}
+    return sorted(pairs)
+
+
+def _hops(ends: np.ndarray, start: int, goal: int) -> int:
+    hops = {start: 0}
+    for _, known, new in walk(ends, start):
+        hops[new] = hops[known] + 1
+        if new == goal or hops[new] >= LONG_WAY:
+            break
+    return hops.get(goal, LONG_WAY)
+
+
+def _homography(rig: Rig, photos: Sequence[Photo], first: int, second: int) -> np.ndarray:
+    return np.linalg.solve(rig.matrices[second] @ photos[second].centring, rig.matrices[first] @ photos[first].centring)

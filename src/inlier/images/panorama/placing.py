@@ -1,0 +1,102 @@
+"""From links to cameras: which motion explains the images, and which links to believe."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from inlier.images.panorama.bundle import Ties, adjust, is_stated, link_errors
+from inlier.images.panorama.chaining import chain_sliding, chain_turning, guess_focals
+from inlier.images.panorama.grouping import Partition
+from inlier.images.panorama.levelling import facing, stretch
+from inlier.images.panorama.links import Link
+from inlier.images.panorama.photos import Photo
+from inlier.images.panorama.rig import Motion, Rig
+
+# Errors are in working pixels.
+EXACT = 0.1  # No other motion could do visibly better.
+GOOD = 0.3
+ERROR_CAP = 30.0
+DRIFT = 0.03  # In half diagonals. A link that is this near to the others' answer is believed at once.
+WIDE_GAP = 0.3
+MAX_TRIALS = 6
+TRIAL_TOLERANCE = 2.0  # A doubted link is believed if it raises errors by no more than this factor, plus GOOD.
+FOCAL_FACTORS = np.geomspace(0.7, 1 / 0.7, 15)
+LONG_FOCAL = 4.0  # In half diagonals: 87 mm on full frame.
+# The share to which one motion must cut the error of another. Free homographies also absorb some parallax.
+TURNING_OVER_SLIDING, HOVERING_OVER_SLIDING, HOVERING_OVER_TURNING = 0.7, 0.75, 0.4
+MAX_STRETCH = 3.0
+
+
+class Placement(NamedTuple):
+    """A rig, which of the links it rests on, and its typical error over all of them."""
+
+    rig: Rig
+    believed: np.ndarray
+    error: float
+
+
+def place(photos: Sequence[Photo], links: Sequence[Link]) -> Placement:
+    """Cameras for connected photos, under the simplest motion that fits."""
+    ties, in_tree = Ties.of(links, photos), _strongest_tree(links, len(photos))
+    tree = ties.select(in_tree)
+    sliding = _settle(chain_sliding(tree, photos), ties, in_tree, photos)
+    if sliding.error < EXACT and not any(photo.thumbnail.focal for photo in photos):
+        return sliding
+    turning = _settle(chain_turning(tree, photos, guess_focals(tree, photos)), ties, in_tree, photos)
+    best, gain = (
+        (turning, HOVERING_OVER_TURNING) if _has_turned(turning, sliding, photos) else (sliding, HOVERING_OVER_SLIDING)
+    )
+    if best.error > GOOD:
+        hovering = _settle(replace(sliding.rig, motion=Motion.HOVERING), ties, in_tree, photos)
+        if hovering.error < gain * best.error and stretch(facing(hovering.rig, photos), photos) < MAX_STRETCH:
+            return hovering
+    return best
+
+
+def _has_turned(turning: Placement, sliding: Placement, photos: Sequence[Photo]) -> bool:
+    """Turning with a long lens mimics sliding, so it needs a clear gain unless its focal length is a likely one."""
+    focals = turning.rig.focals
+    is_likely = np.median(focals) < LONG_FOCAL or is_stated(focals, photos).all()
+    return turning.error < sliding.error * (1 if is_likely else TURNING_OVER_SLIDING)
+
+
+def _strongest_tree(links: Sequence[Link], count: int) -> np.ndarray:
+    """Repeated texture makes false links, but less of their overlap agrees than of a true one."""
+    strengths = np.array([link.agreement**4 * np.sqrt(len(link.src)) for link in links])
+    sets, in_tree = Partition(count), np.zeros(len(links), bool)
+    for index in np.argsort(-strengths, kind="stable"):
+        in_tree[index] = sets.join(*links[index].pair)
+    return in_tree
+
+
+def _settle(rig: Rig, ties: Ties, in_tree: np.ndarray, photos: Sequence[Photo]) -> Placement:
+    """Adjust on the tree, take in the links that agree with it, and try the others one at a time."""
+    believed = in_tree | (link_errors(rig, ties) < DRIFT * ties.pixels)
+    rig, untried, failures = adjust(rig, ties.select(believed), photos), ~believed, 0
+    while untried.any() and failures < MAX_TRIALS:
+        errors = link_errors(rig, ties)
+        gaps = np.where(untried, errors / ties.pixels, np.inf)
+        added = gaps <= max(DRIFT, gaps.min())
+        untried &= ~added
+        start = rig if gaps.min() < WIDE_GAP else _closing(rig, ties.select(in_tree), ties.select(added), photos)
+        if start is None:
+            continue
+        trial = adjust(start, ties.select(believed | added), photos)
+        allowed = TRIAL_TOLERANCE * errors[believed].max() + GOOD
+        if gaps.min() < DRIFT or link_errors(trial, ties)[believed | added].max() < allowed:
+            rig, believed = trial, believed | added
+        else:
+            failures += 1
+    error = np.expm1(np.average(np.log1p(link_errors(rig, ties).clip(max=ERROR_CAP)), weights=ties.weights))
+    return Placement(rig, believed, float(error))
+
+
+def _closing(rig: Rig, tree: Ties, gap: Ties, photos: Sequence[Photo]) -> Rig | None:
+    """A start from which a wide gap may close: a circle's gap grows with the error of the focal length."""
+    if rig.motion is not Motion.TURNING:
+        return None
+    starts = [chain_turning(tree, photos, rig.focals * factor) for factor in FOCAL_FACTORS]
+    gaps = [(link_errors(start, gap) / gap.pixels).max() / np.median(start.focals) for start in starts]
+    return starts[np.argmin(gaps)] if min(gaps) < WIDE_GAP else None

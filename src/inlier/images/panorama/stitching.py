@@ -1,0 +1,124 @@
+"""`find_panoramas` and `stitch`."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+
+from inlier.errors import InputError
+from inlier.fitting.threads import available_cores
+from inlier.images.panorama.canvas import PROJECTIONS, plan_canvas
+from inlier.images.panorama.closing import place_and_close
+from inlier.images.panorama.links import Progress
+from inlier.images.panorama.pile import Pile
+from inlier.images.panorama.rendering import render
+from inlier.images.panorama.results import Panorama, Panoramas, cameras_of
+from inlier.images.reading import ImageLike
+
+MAX_MEGAPIXELS = 1000
+MAX_THREADS = 8
+
+
+def find_panoramas(images: Iterable[ImageLike]) -> list[list[int]]:
+    """Sort images, in any order, into the sets that overlap.
+
+    Parameters
+    ----------
+    images : iterable of paths or arrays
+
+    Returns
+    -------
+    list of lists of int
+        The indices of each panorama's images, ascending, the largest panorama first. An image that overlaps
+        no other is in none.
+    """
+    with _threads() as pool:
+        pile = Pile(images, pool, _ignore)
+        return [pile.members(found) for found in pile.groups]
+
+
+def stitch(
+    images: Iterable[ImageLike],
+    *,
+    projection: str = "auto",
+    crop: bool = False,
+    scale: float = 1.0,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    progress: Progress | None = None,
+) -> Panoramas:
+    """Find and stitch every panorama among images in any order.
+
+    Parameters
+    ----------
+    images : iterable of paths or arrays
+        Grey or RGB, with or without alpha, of any depth and size. Files are read at full size one at a time.
+    projection : {"auto", "plane", "cylinder", "sphere"}
+        For a camera that turned; "auto" goes by the field of view. A flat subject always lies on a plane.
+    crop : bool
+        Keep only the largest rectangle that the images cover.
+    scale : float
+        The resolution of the result over that of the images.
+    max_megapixels : float
+        A larger panorama is refused before any is drawn.
+    progress : callable, optional
+        Called as `progress(done, total, stage)`.
+
+    Returns
+    -------
+    Panoramas
+        A list of `Panorama`, the one with most images first; empty if no two images overlap. Its `left_out`
+        gives the reason for each image that is in none, such as a damaged file.
+    """
+    left_out: dict[int, str] = {}
+    found = list(stitch_each(images, left_out, projection, crop, scale, max_megapixels, progress or _ignore))
+    return Panoramas(found, left_out)
+
+
+def stitch_each(
+    images: Iterable[ImageLike],
+    left_out: dict[int, str],
+    projection: str,
+    crop: bool,
+    scale: float,
+    max_megapixels: float,
+    progress: Progress,
+) -> Iterator[Panorama]:
+    """As `stitch`, but draw each panorama only when it is asked for. Reasons are added to `left_out`."""
+    if projection not in PROJECTIONS:
+        raise InputError(f"There is no projection {projection!r}. Choose one of {', '.join(PROJECTIONS)}.")
+    if not (0 < scale < math.inf and max_megapixels > 0):
+        raise InputError(f"The scale and the limit in megapixels must be positive, not {scale} and {max_megapixels}.")
+    with _threads() as pool:
+        pile = Pile(images, pool, progress)
+        left_out.update(pile.left_out())
+        plans = []
+        for done, found in enumerate(pile.groups):
+            progress(done, len(pile.groups), "Placing cameras")
+            photos = [pile.linker.photos[index] for index in found]
+            rig, ends = place_and_close(pile.linker, found)
+            plans.append((found, photos, ends, plan_canvas(rig, photos, projection, scale, max_megapixels * 1e6)))
+        painted, total = itertools.count(1), sum(map(len, pile.groups))
+        for found, photos, ends, canvas in plans:
+            cameras = dict(zip(found, cameras_of(canvas, photos), strict=True))
+            members = pile.members(found)
+            yield Panorama(
+                *render(canvas, photos, ends, crop, pool, lambda: progress(next(painted), total, "Drawing")),
+                members,
+                [cameras[pile.originals[member]] for member in members],
+                canvas.projection,
+                canvas.wraps,
+            )
+
+
+@contextmanager
+def _threads() -> Iterator[Executor]:
+    pool = ThreadPoolExecutor(min(available_cores(), MAX_THREADS))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _ignore(done: float, total: float, stage: str) -> None:
+    pass
