@@ -21,6 +21,8 @@ COMMANDS = {
     "fit": "Fit a model to a table, and find its outliers.",
     "apply": "Predict or transform with a saved fit.",
     "track": "Smooth a path through noise, gaps and wild points.",
+    "stitch": "Find and stitch every panorama in a pile of photographs.",
+    "locate": "Find every instance of an object in a scene.",
     "warmup": "Compile everything now, so that later commands start at once.",
 }
 NO_FIT, BAD_INPUT, INTERRUPTED = 1, 2, 130
