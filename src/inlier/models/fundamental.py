@@ -18,14 +18,16 @@ from inlier.linalg.rotations import frame_of
 from inlier.linalg.triples import (
     Square,
     apply,
+    blend,
     cofactors,
     cross,
-    dot,
     longest,
     product,
     put_square,
+    put_triple,
     square_at,
     transposed,
+    triple_at,
     unit_square,
 )
 from inlier.models.views.parallax import dominant_plane, find_epipole, shows_parallax
@@ -75,11 +77,11 @@ class Fundamental(Model):
         return Setup(_GEOMETRY, _RECTIFIED, (x1, x2))
 
     def encode(self, x1: Array, x2: Array) -> Setup:  # type: ignore[override]
-        return self.setup(x1, x2)._replace(vector=self.matrix.flatten())
+        return self.setup(x1, x2)._replace(vector=np.append(self.matrix, _RECTIFIED[9:]))
 
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
-        return cls(vector.reshape(3, 3))
+        return cls(vector[:9].reshape(3, 3))
 
     @classmethod
     def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
@@ -95,15 +97,35 @@ class Fundamental(Model):
         return fit
 
 
-# The vector is the matrix, row by row. It moves as `left.T @ core @ right`, in frames that end in the epipoles.
+# The vector is the matrix row by row, then two vectors that span its rows. It moves as `left.T @ core @ right`, in
+# frames that end in the epipoles. The engine carries leverages from one step to the next, so these must not jump, and
+# no choice made from the matrix alone is continuous.
+FIRST_AXIS, SECOND_AXIS = 9, 12
 
 
 @routine(inline=True)
-def _frames(matrix: Square) -> tuple[Square, Square]:
-    """Rotations in which the matrix is 0 outside its top left 2 x 2 block, and large in the first entry."""
-    along = longest(matrix)
-    right = frame_of(along, cross(longest(cofactors(matrix)), along))
-    return frame_of(apply(matrix, right[0]), apply(matrix, right[1])), right
+def _frames(vector: Floats) -> tuple[Square, Square, Square]:
+    """The matrix at unit norm, and the two rotations in which it is 0 outside its top left 2 x 2 block."""
+    matrix, right = (
+        unit_square(square_at(vector, 0)),
+        frame_of(triple_at(vector, FIRST_AXIS), triple_at(vector, SECOND_AXIS)),
+    )
+    return matrix, frame_of(apply(matrix, right[0]), apply(matrix, right[1])), right
+
+
+@routine(inline=True)
+def _choose_axes(vector: Floats) -> None:
+    matrix = square_at(vector, 0)
+    put_triple(vector, FIRST_AXIS, longest(matrix))
+    put_triple(vector, SECOND_AXIS, cross(longest(cofactors(matrix)), longest(matrix)))
+
+
+@routine(inline=True)
+def _solve(sample: Matrix, vectors: Matrix) -> int:
+    found = through_seven(sample, vectors)
+    for solution in range(found):
+        _choose_axes(vectors[solution])
+    return found
 
 
 @routine(inline=True)
@@ -114,8 +136,7 @@ def _distance(vector: Floats, match: Floats, error: Floats) -> None:
 @routine(inline=True)
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
     """The free directions are the entries of the core but the first, which is the scale, and the last, the rank."""
-    matrix = unit_square(square_at(vector, 0))
-    left, right = _frames(matrix)
+    matrix, left, right = _frames(vector)
     core = product(left, product(sampson_gradient(matrix, match), transposed(right)))
     for entry in range(1, 8):
         slopes[0, entry - 1] = core[entry // 3][entry % 3]
@@ -123,32 +144,35 @@ def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
 
 @routine(inline=True)
 def _step(vector: Floats, delta: Floats, moved: Floats) -> None:
-    matrix = unit_square(square_at(vector, 0))
-    left, right = _frames(matrix)
+    matrix, left, right = _frames(vector)
     core = product(left, product(matrix, transposed(right)))
     top = core[0][0], core[0][1] + delta[0], delta[1]
     middle = core[1][0] + delta[2], core[1][1] + delta[3], delta[4]
     null = cross(top, middle)
-    bottom = delta[5], delta[6], -dot((delta[5], delta[6], 0.0), null) / null[2]  # Keeps the rank at 2.
+    x, y = null[0] / null[2], null[1] / null[2]
+    bottom = delta[5], delta[6], -delta[5] * x - delta[6] * y  # Keeps the rank at 2.
     put_square(moved, 0, product(transposed(left), product((top, middle, bottom), right)))
+    put_triple(moved, FIRST_AXIS, blend(right[0], 1.0, right[2], -x))
+    put_triple(moved, SECOND_AXIS, blend(right[1], 1.0, right[2], -y))
 
 
 @routine(inline=True)
 def _reframe(vector: Floats, center: Floats, scale: Floats, result: Floats) -> None:
     put_square(result, 0, unit_square(reframed(square_at(vector, 0), center, scale)))
     orient(result, 9)
+    _choose_axes(result)
 
 
-_RECTIFIED = np.array([0.0, 0.0, 0.0, 0.0, 0.0, -1.0, 0.0, 1.0, 0.0])
+_RECTIFIED = np.array([0.0, 0, 0, 0, 0, -1, 0, 1, 0, 0, 1, 0, 0, 0, 1])
 _GEOMETRY = Geometry(
-    routines=Routines(solve=through_seven, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe),
+    routines=Routines(solve=_solve, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe),
     family=MATCHES,
     columns=4,
     split=2,
     sample_size=7,
     solutions=3,
     free=7,
-    size=9,
+    size=15,
     span=SPAN,
     needs_area=True,
 )

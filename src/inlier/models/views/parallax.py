@@ -28,7 +28,6 @@ from inlier.linalg.triples import (
     combine,
     cross,
     dot,
-    longest,
     overlap,
     product,
     put_square,
@@ -54,6 +53,7 @@ MOST_ANISOTROPY = 2.0  # Of the variance of noise alone, between directions in a
 UNEVEN_DIRECTIONS = 1.5  # How much likelier a wrong match is to point at the epipole than if it pointed anywhere.
 MOST_FALSE_ALARMS = 0.1
 LEAST_TESTABLE_DOF = 9
+_POLE = (0.5772156649, -0.6931471806, 0.4342944819)  # Any direction that no real motion will hit.
 _PROBE_FLOATS = 4 * PROBES
 _SAMPLES = np.random.default_rng(0).random((PROBE_SAMPLES, 4))
 
@@ -187,8 +187,8 @@ class _Epipole(Model):
 
 @routine(inline=True)
 def tangents(direction: Triple) -> tuple[Triple, Triple]:
-    """Two unit vectors across a unit vector and across each other."""
-    first = unit(longest(across(direction)))
+    """Two unit vectors across a unit vector and across each other. They follow it without a jump, but at `_POLE`."""
+    first = unit(cross(direction, _POLE))
     return first, cross(direction, first)
 
 
