@@ -14,3 +14,9 @@ def data():
     if not folder.is_dir():
         pytest.skip("INLIER_DATA does not name a folder of reference data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def subprocess_env():
+    """An environment in which a new Python imports the package under test."""
+    return os.environ | {"PYTHONPATH": str(ROOT / "src")}

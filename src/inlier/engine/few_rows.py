@@ -78,7 +78,7 @@ def _is_justified(job: Job, costs: Floats, kept: int, whole: int) -> bool:
 
 @stage
 def choose_among_few(job: Job) -> int:
-    """Grow the inliers one by one from `vector` and shrink them again. Fit the largest set that holds up, and count it."""
+    """Grow the inliers from `vector` and shrink them again. Fit the largest set that holds up, and count it."""
     least = min(job.sample_size, job.count)
     vectors, costs = np.empty((job.count + 1) * job.size), np.empty(job.count + 1)
     vector, chosen = floats_at(job.vector, job.size), least if job.threshold else job.count

@@ -34,7 +34,7 @@ def _always(vector: Floats) -> bool:
     return True
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Routines:
     """A model's mathematics, as inline routines on its *vector*: `size` numbers, laid out as the model likes.
 
@@ -120,6 +120,9 @@ class Geometry:
         else:
             job.python_kernels, job.blocks_per_call = id(self.routines), 256  # A call into Python is dear.
         return job
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "blank_job"}  # Addresses do not travel.
 
 
 def affordable_trials(sample_size: int) -> int:

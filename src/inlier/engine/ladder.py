@@ -149,7 +149,7 @@ def ladder_score(job: Job, chance: Floats) -> tuple[float, int]:
 
 @stage
 def finer_gain(job: Job, chance: Floats, rung: int) -> float:
-    """The nats to add to a rung's score for rows that crowd the finer rungs, which tell a sharp fit from a blurred one."""
+    """The nats to add to a rung's score for rows that crowd the finer rungs: a sharp fit beats a blurred one."""
     gain, outer = 0.0, credit_within(job, rung_height(job, rung), False)
     for finer in range(rung + 1, RUNGS):
         inner, odds = credit_within(job, rung_height(job, finer), False), chance[finer] / chance[finer - 1]

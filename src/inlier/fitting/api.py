@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.engine.model import Configured, Model
 from inlier.errors import InputError
 from inlier.fitting.automatic import fit_auto
 from inlier.fitting.losses import M_LOSSES, fit_least_squares, fit_m_estimator
+from inlier.fitting.out_of_core import fit_out_of_core, is_lazy
 from inlier.fitting.ransac import Ransac
 from inlier.fitting.request import Request, suggestion
 from inlier.fitting.result import Fit
@@ -91,6 +93,9 @@ def fit(
     (array([1., 2.]), 9)
     """
     resolve_method(method)  # A misspelt method is reported before the data are looked at.
+    if data and type(data[0]) is not np.ndarray and is_lazy(data):
+        keywords = {"threshold": threshold, "weights": weights, "sigma": sigma, "scores": scores, "start": start}
+        return fit_out_of_core(model, data, options, method, seed=seed, **keywords)
     return run_method(Request(model, data, options, threshold, weights, sigma, scores, start, seed), method)
 
 

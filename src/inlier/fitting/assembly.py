@@ -1,5 +1,6 @@
 """From a finished job to a `Fit`, or to the reason why there is none."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,11 @@ def _decode(model: type[Model], geometry: Geometry, centroid: Array | None, vect
     return decoded if centroid is None else decoded.anchor(centroid)
 
 
+def decoder(request: Request, centroid: Array | None) -> Callable[[Array], Model]:
+    """The function from a raw vector to the model as users see it, given the inliers' centroid."""
+    return partial(_decode, request.model, request.geometry, centroid)
+
+
 def assemble(
     request: Request,
     problem: Problem,
@@ -49,7 +55,7 @@ def assemble(
     vector = problem.view(job.raw_vector, job.size)
     if request.model.anchored and count:
         centroid = sum_over(request.table, inliers)[job.split : job.coordinates] / count
-    decode = partial(_decode, request.model, request.geometry, centroid)
+    decode = decoder(request, centroid)
     model = decode(vector)
     if request.model.anchored:  # The new description rounds differently, and the residuals must be its own.
         vector[:] = model.encode(*request.arrays).vector

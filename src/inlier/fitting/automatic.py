@@ -46,12 +46,10 @@ def plain_variance(problem: Problem) -> float | None:
 def conclude(request: Request, problem: Problem, fit: Fit[Any]) -> Fit[Any]:
     """Give the fit its verdict, and raise `NoFit` if that is against it."""
     job = problem.job
-    if job.testable:
-        fit.false_alarms = math.exp(min(job.log_false_alarms, 700.0))
+    alarms = math.exp(min(job.log_false_alarms, 700.0))
+    fit.false_alarms = alarms if job.testable else None
     if job.verdict != FOUND:
-        reason = _REFUSALS[job.verdict].format(
-            inliers=round(job.inlier_mass), alarms=math.exp(min(job.log_false_alarms, 700.0))
-        )
+        reason = _REFUSALS[job.verdict].format(inliers=round(job.inlier_mass), alarms=alarms)
         raise NoFit(f"No {request.model.name} stands out among these {job.usable} rows: {reason}.", fit)
     if job.testable and request.model.undetermined.__func__ is not Model.undetermined.__func__:  # type: ignore[attr-defined]
         whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free)

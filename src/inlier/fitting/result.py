@@ -132,7 +132,7 @@ class Fit(Generic[M_co]):
 
         return r_squared(self)
 
-    @property
+    @cached_property
     def inlier_count(self) -> int:
         return int(self.inliers.sum())
 

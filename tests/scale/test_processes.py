@@ -1,0 +1,83 @@
+"""Interrupts, processes and the compile cache."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+TINY_KERNEL = """
+from inlier.compiled import kernel, routine
+@routine
+def inner(x): return x + {increment}
+@kernel
+def outer(x): return 2 * inner(x)
+print(outer(1))
+"""
+
+
+def start(code, env):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-c", textwrap.dedent(code)], env=env, text=True, **pipes)
+
+
+def run(code, env):
+    output, errors = (process := start(code, env)).communicate(timeout=300)
+    assert process.returncode == 0, errors
+    return output.strip()
+
+
+@pytest.mark.parametrize(
+    "call", ["fit('homography', *noise, **endless)", "fit_batch('homography', [noise] * 4, 2, **endless)"]
+)
+def test_ctrl_c_ends_a_compiled_loop(subprocess_env, call):
+    code = f"""
+        import threading, numpy as np, inlier
+        noise = tuple(np.random.default_rng(0).uniform(0, 1000, (2, 5000, 2)))
+        inlier.fit('homography', *noise, threshold=1, method=inlier.Ransac(max_trials=9))
+        endless = dict(threshold=1e-3, method=inlier.Ransac(max_trials=10**15))
+        threading.Timer(0.3, print, ['searching'], dict(flush=True)).start()
+        inlier.{call}
+    """
+    process = start(code, subprocess_env)
+    try:
+        assert process.stdout.readline() == "searching\n"
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=20)[1].strip().endswith("KeyboardInterrupt")
+    finally:
+        process.kill()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_child_processes_fit_as_their_parent(subprocess_env, method):
+    code = f"""
+        import multiprocessing, numpy as np, inlier
+        points = np.random.default_rng(0).normal(size=(100_000, 3)) * [9, 9, 0.1]
+        expected = inlier.fit('plane', points)
+        with multiprocessing.get_context('{method}').Pool(2) as pool:
+            print([fit.model == expected.model for fit in pool.starmap(inlier.fit, [('plane', points)] * 2)])
+    """
+    assert run(code, subprocess_env) == "[True, True]"
+
+
+def test_the_cache_sees_edits_and_survives_races_and_damage(subprocess_env, tmp_path):
+    env = subprocess_env | {"INLIER_CACHE": str(tmp_path)}
+    racers = [start(TINY_KERNEL.format(increment=1), env) for _ in range(2)]
+    assert [racer.communicate()[0] for racer in racers] == ["4\n", "4\n"]
+    (stored,) = tmp_path.iterdir()
+    written = stored.stat().st_mtime_ns
+    assert run(TINY_KERNEL.format(increment=1), env) == "4"
+    assert stored.stat().st_mtime_ns == written
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert run(TINY_KERNEL.format(increment=1), env) == "4"
+    assert run(TINY_KERNEL.format(increment=2), env) == "6"
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(subprocess_env, tmp_path):
+    (tmp_path / "file").touch()
+    assert run(TINY_KERNEL.format(increment=1), subprocess_env | {"INLIER_CACHE": str(tmp_path / "file" / "x")}) == "4"
+
+
+def test_importing_the_package_loads_nothing_heavy(subprocess_env):
+    assert run("import sys, inlier; print({'numpy', 'numba', 'scipy'} & set(sys.modules))", subprocess_env) == "set()"
