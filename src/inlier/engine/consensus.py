@@ -39,7 +39,7 @@ def _raise_bar(job: Job, score: float, bar: Indices) -> None:
     """Tabulate, for each look and rung, the fewest rows with which a candidate may still reach `score`."""
     chance = floats_at(job.chance, RUNGS)
     # Blind draws have hardly had a chance to hit a share below this, so looking for one only costs time.
-    findable = 0.0 if job.ranked else 0.5 * (0.05 / (job.trials + 256)) ** (1 / job.sample_size)
+    findable = 0.0 if job.ranked else 0.5 * (0.05 / (job.trials + 256)) ** (1 / job.clean_size)
     for rung in range(RUNGS):
         if job.threshold:
             share = score / job.count if rung == 0 else 2.0
@@ -111,7 +111,7 @@ def _trials_needed(job: Job, score: float, rung: int) -> float:
         share = share_for_score(job, max(score, log_tests(job)), chance[rung - (chance[rung] == 1)])
         share *= job.total_credit / job.count
     least = 1 if job.textbook else LEAST_TRIALS_WITH_THRESHOLD if job.threshold else LEAST_TRIALS
-    return max(samples_needed(min(share, 1.0), job.sample_size, job.confidence), least)
+    return max(samples_needed(min(share, 1.0), job.clean_size, job.confidence), least)
 
 
 @stage

@@ -11,7 +11,9 @@ from numba import types
 from inlier.compiled import Floats, Matrix, compile_callback, floats_at, integers_at, routine
 from inlier.engine.job import BLOCK, COMMON_SCALE, Job
 
-SOLVE, ERRORS, JACOBIANS, STEP, REFRAME = range(5)
+SOLVE, ERRORS, JACOBIANS, STEP, REFRAME, LIMITS = range(6)
+BALL, MIDDLE, REACH = range(3)
+UNCLAMPED = 1  # As the count of a STEP.
 DEFAULT_MAX_TRIALS = 200_000
 SOLVER_BUDGET, LEAST_MAX_TRIALS = 2e7, 100
 
@@ -34,6 +36,16 @@ def _always(vector: Floats) -> bool:
     return True
 
 
+@routine(inline=True)
+def _leave(vector: Floats) -> None:
+    pass
+
+
+@routine(inline=True)
+def _unlimited(vector: Floats, balls: Matrix) -> bool:
+    return False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Routines:
     """A model's mathematics, as inline routines on its *vector*: `size` numbers, laid out as the model likes.
@@ -48,13 +60,18 @@ class Routines:
     jacobian : (vector, row, slopes)
         Write every entry of the (residual_size, free) derivative of the error along the free directions.
     step : (vector, delta, moved)
-        Move along the free directions. `moved` arrives as a copy of `vector`. It may clamp to a constraint.
+        Move along the free directions. `moved` arrives as a copy of `vector`.
         By default `delta` is added to the first entries.
     reframe : (vector, center, scale, result)
         Write the same model, constants included, for the data `(row - center) / scale`, in its canonical form.
         `result` arrives as a copy of `vector`. It serves both ways, since the inverse map has the same form.
     allowed : (vector) -> bool
         Whether the constraints hold. It is asked after each solve and step.
+    clamp : (vector)
+        Move a start, or the end of a step, to within the user's limits. `solve` must keep them itself.
+    limits : (vector, balls) -> bool
+        Whether there are such limits. Each is a ball around some free directions. For each of these, the (3, free)
+        `balls` takes the number of the ball's first direction, the step to its middle, and its reach.
     """
 
     solve: Callable[[Matrix, Matrix], int]
@@ -63,6 +80,8 @@ class Routines:
     reframe: Callable[[Floats, Floats, Floats, Floats], None]
     step: Callable[[Floats, Floats, Floats], None] = _add_step
     allowed: Callable[[Floats], bool] = _always
+    clamp: Callable[[Floats], None] = _leave
+    limits: Callable[[Floats, Matrix], bool] = _unlimited
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,6 +101,8 @@ class Geometry:
         Degrees of freedom, with no gauge freedom left.
     size, constants : int
         Length of the vector, and of its tail that holds options and not the estimate.
+    clean_size : int
+        How many rows of a sample must be inliers for the solver to succeed, where that is not all of them.
     span : float
         The largest size (length, area) of the model inside a unit box.
     needs_area : bool
@@ -101,6 +122,7 @@ class Geometry:
     residual_size: int = 1
     constants: int = 0
     solutions: int = 1
+    clean_size: int | None = None
     span: float = 1.0
     scaling: int = COMMON_SCALE
     centred: bool = True
@@ -113,6 +135,7 @@ class Geometry:
         """A job with this model's part filled in, to be copied."""
         shared = (*_SIZE_NAMES, "family", "scaling", "centred", "split", "needs_area", "span", "max_trials")
         job = Job(**{name: getattr(self, name) for name in shared}, coordinates=self.columns - self.extras)
+        job.clean_size = self.clean_size or self.sample_size
         job.confidence, job.stop_ratio, job.most_sigma = 0.99, math.inf, math.inf
         if isinstance(self.routines, Routines):
             sizes = tuple(getattr(self, name) * self.fixed_sizes for name in _SIZE_NAMES)
@@ -137,7 +160,7 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
     """Wrap scalar routines into loops over blocks. A size of 0 is read from the job at run time."""
     solve, residual, jacobian = routines.solve, routines.residual, routines.jacobian
     step, reframe, allowed = routines.step, routines.reframe, routines.allowed
-    fixed = sizes[0] > 0
+    clamp, limits, fixed = routines.clamp, routines.limits, sizes[0] > 0
 
     def kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
         job = integers_at(job_address, _SOLUTIONS + 1)
@@ -160,6 +183,8 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
                 for row in range(min(BLOCK, count - block * BLOCK)):
                     jacobian(vector, rows[block, :, row], slopes[block, :, :, row])
             return 0
+        if request == LIMITS:
+            return int(limits(vector, floats_at(result, (3, free))))
         vectors = floats_at(result, (solutions, size))
         if request == REFRAME:
             frame = floats_at(given, (2, columns))
@@ -167,6 +192,8 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
             return 0
         if request == STEP:
             step(vector, floats_at(given, free), vectors[0])
+            if count != UNCLAMPED:
+                clamp(vectors[0])
             found = 1
         else:
             found = solve(floats_at(given, (sample_size, columns)), vectors)

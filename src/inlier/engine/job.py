@@ -41,6 +41,7 @@ class Job(ctypes.Structure):
     coordinates: int
     split: int
     sample_size: int
+    clean_size: int
     residual_size: int
     free: int
     size: int
@@ -93,6 +94,7 @@ class Job(ctypes.Structure):
     gain: float  # The fall in cost that the last Gauss-Newton step promised.
     cost: float
     rank: int
+    at_limit: int
     trials: int
     ran_out: int
     verdict: int

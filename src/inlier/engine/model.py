@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.engine.arrays import Array, as_numbers, as_rows, stack_columns
-from inlier.engine.geometry import Geometry
+from inlier.engine.geometry import Geometry, Routines
 from inlier.engine.problem import Problem
 from inlier.errors import InputError
 
@@ -95,7 +95,10 @@ class Model:
         if own.geometry.size != setup.geometry.size:
             raise InputError(f"`start` is a {self.name} of another size than these data and options ask for.")
         estimated = setup.geometry.size - setup.geometry.constants
-        return np.concatenate([own.vector[:estimated], setup.vector[estimated:]])
+        vector = np.concatenate([own.vector[:estimated], setup.vector[estimated:]])
+        if isinstance(setup.geometry.routines, Routines):
+            setup.geometry.routines.clamp(vector)
+        return vector
 
     def __post_init__(self) -> None:
         fields = vars(self)

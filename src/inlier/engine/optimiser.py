@@ -5,10 +5,9 @@ import numpy as np
 from inlier.compiled import REORDERED, Floats, address_of, floats_at, stage
 from inlier.engine.job import INLIER_MASS, SCALAR_SUMS, WEIGHT_TOTAL, Job, normal_matrix
 from inlier.engine.requests import copy_vector, measure, move
+from inlier.engine.steps import find_limits, free_step, limited_step
 from inlier.engine.sums import accumulate, clear_sums
-from inlier.linalg.dense import fill, inner, whiten
 
-RANK_TOLERANCE = 1e-14
 FIRST_DAMPING, DAMPING_FACTOR, ATTEMPTS = 1e-4, 10.0, 12
 COST_ROUNDING = 1e-12
 
@@ -16,15 +15,9 @@ COST_ROUNDING = 1e-12
 @stage
 def solve_normal(job: Job, damping: float, delta: Floats) -> float:
     """Write the step that `sums` ask for, set `whitener` and `rank`, and return the fall in cost it promises."""
-    normal, whitener = normal_matrix(job), floats_at(job.whitener, (job.free, job.free))
-    job.rank, gain = whiten(normal, damping, RANK_TOLERANCE, whitener), 0.0
-    fill(delta, 0.0)
-    for direction in range(job.free):
-        slope = inner(whitener[direction], normal[job.free])
-        gain += slope * slope
-        for entry in range(direction + 1):
-            delta[entry] -= slope * whitener[direction, entry]
-    return gain
+    if find_limits(job):
+        return limited_step(job, damping, delta)
+    return free_step(job, normal_matrix(job), damping, delta)
 
 
 @stage(math=REORDERED)

@@ -94,6 +94,8 @@ def _warnings(request: Request, problem: Problem) -> list[str]:
     if job.run_length:
         rows = "rejected rows" if job.run_rejected else "residuals"
         warnings.append(f"The {rows} form a run on one side of the fit, so the model may be wrong for these data.")
+    if job.at_limit:
+        warnings.append(f"The {request.model.name} rests on a limit that was given; the data alone would go beyond it.")
     if job.rank < job.free:
         warnings.append("The data do not determine every parameter: some columns are combinations of the others.")
     return warnings

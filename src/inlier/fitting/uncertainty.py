@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from inlier.engine.arrays import Array
+from inlier.engine.geometry import STEP, UNCLAMPED
 from inlier.engine.job import SCALAR_SUMS
 from inlier.engine.model import Model
 from inlier.engine.optimiser import solve_normal
 from inlier.engine.problem import Estimate, Problem
-from inlier.engine.requests import move, reframe
+from inlier.engine.requests import ask, reframe
+from inlier.engine.steps import find_limits
 
 LEAST_CURVATURE = 0.1  # Of the cost with fixed weights: moving weights may flatten it no further.
 PROBE = 1e-4  # In extents: how far a probing step moves the model, on average over the inliers.
@@ -42,7 +44,8 @@ class Uncertainty:
         whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free).copy()
 
         def evaluate(delta: Array) -> Array:
-            move(job, job.vector, delta.ctypes.data, job.trial)
+            problem.view(job.trial, job.size)[:] = problem.view(job.vector, job.size)
+            ask(job, STEP, job.vector, delta.ctypes.data, job.trial, UNCLAMPED)
             reframe(job, job.trial, job.raw_vector, True)
             return quantity(self.decode(problem.view(job.raw_vector, job.size).copy()))
 
@@ -62,6 +65,9 @@ class Uncertainty:
             return np.sqrt(self.variance) * np.eye(free)
         lower = np.tril(problem.sums[SCALAR_SUMS + (free + 1) ** 2 :].reshape(2, free, free))
         lost, meat = whitener @ (lower + np.tril(lower, -1).swapaxes(1, 2)) @ whitener.T
+        if find_limits(problem.job):  # What limits add to the curvature, they add to the gradient's spread too.
+            normal = np.tril(problem.sums[SCALAR_SUMS:][: (free + 1) ** 2].reshape(free + 1, -1)[:free, :free])
+            meat += problem.job.noise**2 * (np.eye(free) - whitener @ (normal + np.tril(normal, -1).T) @ whitener.T)
         values, vectors = np.linalg.eigh(np.eye(free) - lost)
         bread = vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T
         values, vectors = np.linalg.eigh(meat)

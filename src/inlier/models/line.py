@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inlier.compiled import Floats, Matrix, routine
 from inlier.engine.arrays import Array
@@ -14,6 +15,7 @@ from inlier.engine.job import SHAPE
 from inlier.engine.model import Model, Setup, require_width
 from inlier.errors import InputError
 from inlier.linalg.axes import extend_axes, orient, orthonormalise, tilt_axes
+from inlier.models.constraints import clamp_tilt, limit_tilt, tilt_constants
 
 MOST_DIMENSIONS = 50
 LEAST_LENGTH = 1e-12
@@ -23,7 +25,8 @@ LEAST_LENGTH = 1e-12
 class Line(Model):
     """The line through `point` along the unit `direction`.
 
-    The residual is the distance. In 2-D it is signed, `normal @ p + offset`.
+    The residual is the distance. In 2-D it is signed, `normal @ p + offset`. The options `direction` and
+    `max_tilt` keep the direction within that angle, in radians, of a wanted one.
 
     Examples
     --------
@@ -59,16 +62,20 @@ class Line(Model):
         return super().parameters() | ({"normal": self.normal, "offset": self.offset} if len(self.point) == 2 else {})
 
     @classmethod
-    def setup(cls, points: Array) -> Setup:  # type: ignore[override]
+    def setup(cls, points: Array, *, direction: ArrayLike | None = None, max_tilt: float | None = None) -> Setup:  # type: ignore[override]
         dimension = require_width(cls, points, "points", 2, MOST_DIMENSIONS)
-        return Setup(_geometry(dimension), np.eye(dimension + 1, dimension).ravel(), (points,))
+        vector = np.zeros((dimension + 1) ** 2)
+        vector[: dimension**2 : dimension + 1] = 1.0
+        vector[-dimension - 1 :] = tilt_constants("direction", direction, max_tilt, dimension)
+        return Setup(_geometry(dimension), vector, (points,))
 
     def encode(self, points: Array) -> Setup:  # type: ignore[override]
         dimension = require_width(Line, points, "points", len(self.point))
         if not self.direction.any():
             raise InputError("A line's `direction` must not be zero.")
         setup = self.setup(points)
-        setup.vector[:dimension], setup.vector[-dimension:] = self.direction / math.hypot(*self.direction), self.point
+        setup.vector[:dimension] = self.direction / math.hypot(*self.direction)
+        setup.vector[dimension**2 : -dimension - 1] = self.point
         if dimension == 2:
             setup.vector[2:4] = self.normal
         else:
@@ -77,13 +84,18 @@ class Line(Model):
 
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
-        return cls(vector[-geometry.columns :], vector[: geometry.columns])
+        return cls(vector[geometry.columns**2 : -geometry.constants], vector[: geometry.columns])
 
     def anchor(self, centroid: Array) -> Self:
         return type(self)(self.point + (centroid - self.point) @ self.direction * self.direction, self.direction)
 
 
-# The vector is the direction, the axes across it, and the point.
+# The vector is the direction, the axes across it, the point, and the limit of the tilt.
+
+
+@routine(inline=True)
+def _tilt_start(vector: Floats) -> int:
+    return len(vector) - int(math.sqrt(len(vector)))
 
 
 @routine(inline=True)
@@ -102,6 +114,7 @@ def _solve(sample: Matrix, vectors: Matrix) -> int:
     if not orthonormalise(vector, dimension, 0) > LEAST_LENGTH:
         return 0
     extend_axes(vector, dimension, 1)
+    _clamp(vector)
     return 1
 
 
@@ -139,7 +152,19 @@ def _reframe(vector: Floats, center: Floats, scale: Floats, result: Floats) -> N
     orient(result[dimension:], dimension)
 
 
-_ROUTINES = Routines(solve=_solve, residual=_offsets, jacobian=_jacobian, step=_step, reframe=_reframe)
+@routine(inline=True)
+def _clamp(vector: Floats) -> None:
+    clamp_tilt(vector, vector[_tilt_start(vector) :])
+
+
+@routine(inline=True)
+def _limits(vector: Floats, balls: Matrix) -> bool:
+    return limit_tilt(vector, vector[_tilt_start(vector) :], balls)
+
+
+_ROUTINES = Routines(
+    solve=_solve, residual=_offsets, jacobian=_jacobian, step=_step, reframe=_reframe, clamp=_clamp, limits=_limits
+)
 
 
 @cache
@@ -151,7 +176,8 @@ def _geometry(dimension: int) -> Geometry:
         sample_size=2,
         residual_size=dimension - 1,
         free=2 * (dimension - 1),
-        size=dimension * (dimension + 1),
+        size=(dimension + 1) ** 2,
+        constants=dimension + 1,
         span=math.sqrt(min(dimension, 3)),
         fixed_sizes=dimension <= 3,
     )

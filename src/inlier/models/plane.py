@@ -6,6 +6,7 @@ from functools import cache
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inlier.compiled import Floats, Matrix, routine
 from inlier.engine.arrays import Array
@@ -14,6 +15,7 @@ from inlier.engine.job import SHAPE
 from inlier.engine.model import Model, Setup, require_width
 from inlier.linalg.axes import extend_axes, orient, orthonormalise, tilt_axes
 from inlier.linalg.dense import inner
+from inlier.models.constraints import clamp_tilt, limit_tilt, tilt_constants
 
 MOST_DIMENSIONS = 100
 LEAST_SINE = 1e-7
@@ -22,6 +24,8 @@ LEAST_SINE = 1e-7
 @dataclass(frozen=True, eq=False)
 class Plane(Model):
     """The points with `normal @ p + offset = 0`. The residual is the signed distance, positive along `normal`.
+
+    The options `normal` and `max_tilt` keep the normal within that angle, in radians, of a wanted one.
 
     Examples
     --------
@@ -38,24 +42,30 @@ class Plane(Model):
     degenerate_when = 'the points lie on one straight line. Try the model "line"'
 
     @classmethod
-    def setup(cls, points: Array) -> Setup:  # type: ignore[override]
+    def setup(cls, points: Array, *, normal: ArrayLike | None = None, max_tilt: float | None = None) -> Setup:  # type: ignore[override]
         dimension = require_width(cls, points, "points", 3, MOST_DIMENSIONS)
-        vector = np.zeros(dimension * dimension + 1)
-        vector[0] = 1.0
+        vector = np.zeros(dimension * dimension + dimension + 2)
+        vector[0], vector[-dimension - 1 :] = 1.0, tilt_constants("normal", normal, max_tilt, dimension)
         return Setup(_geometry(dimension), vector, (points,))
 
     def encode(self, points: Array) -> Setup:  # type: ignore[override]
         dimension, length = require_width(Plane, points, "points", len(self.normal)), math.hypot(*self.normal)
         setup, length = self.setup(points), 1.0 if abs(length - 1) < 1e-12 else length
-        setup.vector[:dimension], setup.vector[-1] = self.normal / length, self.offset / length
+        setup.vector[:dimension], setup.vector[dimension**2] = self.normal / length, self.offset / length
         return setup
 
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
-        return cls(vector[: geometry.columns], vector[-1])
+        return cls(vector[: geometry.columns], vector[geometry.columns**2])
 
 
-# The vector is the normal, the axes that lie in the plane, and the offset.
+# The vector is the normal, the axes that lie in the plane, the offset, and the limit of the tilt.
+
+
+@routine(inline=True)
+def _tilt_start(vector: Floats) -> int:
+    dimension = int(math.sqrt(len(vector)))
+    return dimension * dimension + 1
 
 
 @routine(inline=True)
@@ -72,6 +82,7 @@ def _solve(sample: Matrix, vectors: Matrix) -> int:
     last = (dimension - 1) * dimension
     for k in range(dimension):
         axes[k], axes[last + k] = axes[last + k], axes[k]
+    clamp_tilt(axes, axes[_tilt_start(axes) :])
     axes[dimension * dimension] = -inner(sample[0], axes)
     return 1
 
@@ -105,7 +116,19 @@ def _reframe(vector: Floats, center: Floats, scale: Floats, result: Floats) -> N
     extend_axes(result, dimension, 1)
 
 
-_ROUTINES = Routines(solve=_solve, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe)
+@routine(inline=True)
+def _clamp(vector: Floats) -> None:
+    clamp_tilt(vector, vector[_tilt_start(vector) :])
+
+
+@routine(inline=True)
+def _limits(vector: Floats, balls: Matrix) -> bool:
+    return limit_tilt(vector, vector[_tilt_start(vector) :], balls)
+
+
+_ROUTINES = Routines(
+    solve=_solve, residual=_distance, jacobian=_jacobian, step=_step, reframe=_reframe, clamp=_clamp, limits=_limits
+)
 
 
 @cache
@@ -116,7 +139,8 @@ def _geometry(dimension: int) -> Geometry:
         columns=dimension,
         sample_size=dimension,
         free=dimension,
-        size=dimension * dimension + 1,
+        size=dimension * dimension + dimension + 2,
+        constants=dimension + 1,
         span=math.sqrt(2),
         needs_area=True,
         fixed_sizes=dimension == 3,

@@ -1,0 +1,109 @@
+"""The step that the normal equations ask for, free or within a model's limits.
+
+A model gives each limit as a ball around some of its free directions: an interval for a radius, a disc for a tilt.
+A step that would leave a ball is tied to the ball's middle just firmly enough to stay inside, so the other
+directions make up for it and the descent goes on along the limit.
+"""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import Floats, Matrix, floats_at, routine, stage
+from inlier.engine.geometry import BALL, LIMITS, MIDDLE, REACH
+from inlier.engine.job import Job, normal_matrix
+from inlier.engine.requests import ask
+from inlier.linalg.dense import fill, inner, whiten
+
+RANK_TOLERANCE = 1e-14
+RIGID = 1e24  # The tie of a ball with no room, per unit of the cost's curvature.
+SWEEPS, SWEEP_TOLERANCE = 100, 1e-14
+LEAST_STEP = 1e-11  # In extents. A shorter step may be nothing but the rounding of a limit.
+
+
+@stage
+def free_step(job: Job, normal: Matrix, damping: float, delta: Floats) -> float:
+    """Write the step for this normal matrix, set `whitener` and `rank`, and return the fall in cost it promises."""
+    whitener = floats_at(job.whitener, (job.free, job.free))
+    job.rank, gain = whiten(normal, damping, RANK_TOLERANCE, whitener), 0.0
+    fill(delta, 0.0)
+    for direction in range(job.free):
+        slope = inner(whitener[direction], normal[job.free])
+        gain += slope * slope
+        for entry in range(direction + 1):
+            delta[entry] -= slope * whitener[direction, entry]
+    return gain
+
+
+@routine(inline=True, allocates=True)
+def _balls(job: Job) -> Matrix:
+    return floats_at(job.products, (3, job.free))  # That space is free between passes over the rows.
+
+
+@stage
+def find_limits(job: Job) -> bool:
+    """Ask the model for its limits around `vector`, and say whether it has any."""
+    balls = _balls(job)
+    for direction in range(job.free):
+        balls[BALL, direction], balls[MIDDLE, direction], balls[REACH, direction] = direction, 0.0, math.inf
+    return ask(job, LIMITS, job.vector, job.sample, job.products, 0) > 0
+
+
+@stage
+def _tied_step(job: Job, damping: float, ties: Floats, delta: Floats) -> None:
+    """The step with each ball's directions pulled to its middle, as firmly as `ties` says."""
+    normal, balls, tied = normal_matrix(job), _balls(job), np.empty((job.free + 1, job.free + 1))
+    for row in range(job.free + 1):
+        for column in range(row + 1):
+            tied[row, column] = normal[row, column]
+    for direction in range(job.free):
+        tie = ties[int(balls[BALL, direction])]
+        tied[direction, direction] += damping * normal[direction, direction] + tie
+        tied[job.free, direction] -= tie * balls[MIDDLE, direction]
+    free_step(job, tied, 0.0, delta)
+
+
+@stage
+def _adjust_tie(job: Job, ball: int, ties: Floats, delta: Floats) -> bool:
+    """Take a Newton step on one ball's tie (Moré and Sorensen 1983), unless `delta` already suits that ball."""
+    balls, whitener = _balls(job), floats_at(job.whitener, (job.free, job.free))
+    offset, give = np.empty(job.free), 0.0
+    for direction in range(job.free):
+        offset[direction] = delta[direction] - balls[MIDDLE, direction] if balls[BALL, direction] == ball else 0.0
+    for row in range(job.free):
+        give += inner(whitener[row], offset) ** 2
+    square = inner(offset, offset)
+    excess = math.sqrt(square) / balls[REACH, ball] - 1
+    if not (abs(excess) if ties[ball] else excess) > SWEEP_TOLERANCE or not give > 0:
+        return False
+    ties[ball] = max(ties[ball] + excess * square / give, 0.0)
+    return True
+
+
+@stage
+def limited_step(job: Job, damping: float, delta: Floats) -> float:
+    """As `free_step`, within the limits that `find_limits` left. It also sets `at_limit`."""
+    normal, balls, ties, curvature = normal_matrix(job), _balls(job), np.empty(job.free), 1.0
+    for direction in range(job.free):
+        curvature += normal[direction, direction]
+    for ball in range(job.free):
+        ties[ball] = 0.0 if balls[REACH, ball] else RIGID * curvature
+    _tied_step(job, damping, ties, delta)
+    for _ in range(SWEEPS):
+        settled = True
+        for ball in range(job.free):
+            if 0 < balls[REACH, ball] < math.inf and _adjust_tie(job, ball, ties, delta):
+                _tied_step(job, damping, ties, delta)
+                settled = False
+        if settled:
+            break
+    gain, job.at_limit = 0.0, False
+    for row in range(job.free):
+        for column in range(row + 1):
+            gain += delta[row] * normal[row, column] * delta[column] * (1 + (row != column))
+        if balls[REACH, row]:
+            job.at_limit |= ties[row] > 0
+            # For the error bars, a limit says what a measurement with its reach as deviation would say.
+            ties[row] = (job.noise / balls[REACH, row]) ** 2
+    _tied_step(job, damping, ties, np.empty(job.free))
+    return gain if inner(delta, delta) > LEAST_STEP**2 else 0.0
