@@ -67,3 +67,21 @@ SPECIMENS = [
         **RESECTED,
     ),
 ]
+
+
+def scene(seed, n, *, flat=0, far=0, wrong=0, noise=0.5, baseline=1.5, direction=None):
+    """Two views of `n` points in depth, `flat` on a plane and `far` at infinity, then `wrong` matches.
+
+    Returns the noisy matches, exact ones from all over the view, and the true rotation and unit translation.
+    """
+    rng = np.random.default_rng(seed)
+    rotation, translation = motion(rng)
+    translation = translation if direction is None else np.array(direction) / np.linalg.norm(direction)
+    rays, normal = in_view(rng, flat, 1, 1), np.append(rng.uniform(-0.4, 0.4, 2), 1)
+    points = np.vstack([in_view(rng, n), 7 * rays / (rays @ normal)[:, None], in_view(rng, far, 1e9, 1e9)])
+    matches, exact = (
+        np.hstack([project(part), project(part @ rotation.T + baseline * translation, K2)])
+        for part in (points, in_view(rng, 200))
+    )
+    matches = np.vstack([matches + rng.normal(0, noise, matches.shape), rng.uniform(0, BOX, (wrong, 4))])
+    return (matches[:, :2], matches[:, 2:]), (exact[:, :2], exact[:, 2:]), rotation, translation

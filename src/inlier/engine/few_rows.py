@@ -39,7 +39,7 @@ def start_plainly(job: Job) -> None:
     """Replace `vector` by a sample's model wherever that has a lower sum of squares over all rows."""
     picks, least = np.empty(job.sample_size, np.int64), math.inf
     fill(floats_at(job.weight, job.count), 1.0)
-    for draw in range(PLAIN_SAMPLES + 1):
+    for draw in range(min(PLAIN_SAMPLES, job.max_trials) + 1):
         for solution in range(propose(job, picks) if draw else 1):
             candidate = job.candidates + 8 * solution * job.size if draw else job.vector
             measure(job, candidate, 0, job.count)

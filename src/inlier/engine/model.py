@@ -84,7 +84,7 @@ class Model:
     def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
         """The fit to return, after weighing rivals that a search would miss. It may add warnings or raise `NoFit`.
 
-        It is called where `route` is "review". `fit` is None where the data were found degenerate, and a result of
+        It is called where `route` is "review". `fit` is None where the method found no fit, and a result of
         None lets that verdict stand.
         """
         return fit

@@ -30,8 +30,8 @@ class Review:
     def conclude(self) -> Fit[Any]:
         try:
             first = self._method(self.request)
-        except NoFit as refusal:
-            if refusal.best is None and (rescued := self.request.model.review(None, self)):
+        except NoFit:
+            if rescued := self.request.model.review(None, self):
                 return rescued
             raise
         final = self.request.model.review(first, self) or first
@@ -75,10 +75,11 @@ class Review:
         """The sum of the usable rows' squared residuals, each cut off at `threshold`."""
         return float(np.square(np.minimum(self.weighted(fit.residuals), threshold)[self.request.usable()]).sum())
 
-    def best_of(self, fits: Iterable[Fit[Any] | None]) -> Fit[Any] | None:
-        """The fit that costs least at the tightest of their thresholds."""
+    def ranked(self, fits: Iterable[Fit[Any] | None]) -> list[Fit[Any]]:
+        """The fits that exist, by their cost at the tightest of their thresholds."""
         found = [fit for fit in fits if fit]
-        return min(found, key=lambda fit: self.cost(fit, min(other.threshold for other in found)), default=None)
+        threshold = min((fit.threshold for fit in found), default=0.0)
+        return sorted(found, key=lambda fit: self.cost(fit, threshold)) if len(found) > 1 else found
 
     def refusal(self, reason: str, best: Fit[Any] | None) -> NoFit:
         return not_determined(self.request, reason, best)

@@ -118,7 +118,7 @@ class AbsolutePose(Pose):
         if rival is None or np.vdot(rival.model.rotation, pose.rotation) > SAME_ROTATION:
             return fit
         threshold = min(fit.threshold, rival.threshold)
-        best, other = sorted([fit, rival], key=lambda candidate: case.cost(candidate, threshold))
+        best, other = case.ranked([fit, rival])
         if case.cost(other, threshold) - case.cost(best, threshold) < DECISIVE_CHI_SQUARE * best.noise**2:
             best.warnings.append(_FLIPS.format(other.model.rotation_vector.round(4)))
         return best

@@ -90,11 +90,12 @@ class Fundamental(Model):
         if plane is None:
             return fit
         epipole = find_epipole(plane.fit, plane.noise, case)
-        if epipole is not None:
-            fit = case.best_of([fit, case.refine(cls(np.cross(epipole, plane.fit.model.matrix, axis=0)))])
-        if fit is None or not shows_parallax(fit, fit.model.matrix, plane.fit, plane.noise, case):
-            raise case.refusal(_FLAT, fit)
-        return fit
+        rival = None if epipole is None else case.refine(cls(np.cross(epipole, plane.fit.model.matrix, axis=0)))
+        candidates = case.ranked([fit, rival])
+        for candidate in candidates:
+            if shows_parallax(candidate, candidate.model.matrix, plane.fit, plane.noise, case):
+                return candidate
+        raise case.refusal(_FLAT, candidates[0] if candidates else None)
 
 
 # The vector is the matrix row by row, then two vectors that span its rows. It moves as `left.T @ core @ right`, in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from inlier.engine.geometry import Geometry, Routines
 from inlier.engine.job import MATCHES
 from inlier.engine.model import Setup, require_width
 from inlier.linalg.dense import fill
-from inlier.linalg.rotations import nearest_rotation, plane_motions, rotation_vector
+from inlier.linalg.rotations import nearest_rotation, plane_motions
 from inlier.linalg.triples import (
     Square,
     Triple,
@@ -56,6 +56,8 @@ if TYPE_CHECKING:
 # The vector is the rotation row by row, the translation, then the two cameras.
 FIRST, SECOND = 12, 12 + CAMERA_SIZE
 SAME_DIRECTION = math.cos(math.radians(2.0))
+CHANCE_SUPPORT = 0.015  # The share of wrong matches that a pose explains.
+DECISIVE = 2.5  # In deviations.
 _PROBE_FLOATS = 4 * PROBES
 _TURNED = (
     "the camera made a pure rotation, of {degrees:.3g} degrees, or moved too little to see, so the translation is "
@@ -126,10 +128,24 @@ class RelativePose(Pose):
     @classmethod
     def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
         """Put the points in front of the cameras, tell a pure rotation, and choose between the two poses of a plane."""
-        if fit and (facing := _facing(fit.model, fit.inliers, case)) is not fit.model:
-            fit = case.refine(facing) or fit
+        fit = _face_forward(fit, case) if fit else None
         plane = dominant_plane(fit, fit.model.fundamental if fit else None, case)
-        return _review_flat(fit, plane, case) if plane else fit
+        if plane is None:
+            return fit
+        blank: Any = cls.decode(case.request.setup.vector, _GEOMETRY)
+        on_rays = np.linalg.solve(blank.K2, plane.fit.model.matrix @ blank.K)
+        on_rays *= np.sign(np.linalg.det(on_rays))
+        turning, rows = PureRotation.of(**case.request.options), plane.fit.inliers
+        turned = case.fit_other(turning, rows, ROUGH_REACH * plane.noise, PureRotation(nearest_rotation(on_rays)))
+        if turned and np.median(case.weighted(turned.residuals)[rows]) < LINE_REACH * plane.noise:
+            return _review_distant(fit, blank, Plane(turned, plane.noise), case)
+        twins = [replace(blank, rotation=rotation, translation=shift) for rotation, shift in plane_motions(on_rays)]
+        return _choose(case.ranked([fit, *(case.refine(_facing(twin, rows, case)) for twin in twins)]), plane, case)
+
+
+def _face_forward(fit: Fit[Any], case: Review) -> Fit[Any]:
+    facing = _facing(fit.model, fit.inliers, case)
+    return fit if facing is fit.model else case.refine(facing) or fit
 
 
 def _facing(pose: RelativePose, rows: Any, case: Review) -> RelativePose:
@@ -142,54 +158,55 @@ def _facing(pose: RelativePose, rows: Any, case: Review) -> RelativePose:
     return replace(pose, rotation=rotation, translation=-pose.translation if choice & 1 else pose.translation)
 
 
-def _review_flat(fit: Fit[Any] | None, plane: Plane, case: Review) -> Fit[Any] | None:
-    blank: Any = RelativePose.decode(case.request.setup.vector, _GEOMETRY)
-    on_rays = np.linalg.solve(blank.K2, plane.fit.model.matrix @ blank.K)
-    on_rays *= np.sign(np.linalg.det(on_rays))
-    start = PureRotation(nearest_rotation(on_rays))
-    turned = case.fit_other(
-        PureRotation.of(**case.request.options), plane.fit.inliers, ROUGH_REACH * plane.noise, start
-    )
-    if turned and np.median(case.weighted(turned.residuals)[plane.fit.inliers]) < LINE_REACH * plane.noise:
-        # The plane is as good as at infinity, so the translation shows in the other matches, if anywhere.
-        epipole = find_epipole(turned, plane.noise, case)
-        if epipole is not None:
-            direction = np.linalg.solve(blank.K2, epipole)
-            rival = replace(blank, rotation=turned.model.rotation, translation=direction / np.linalg.norm(direction))
-            fit = case.best_of([fit, case.refine(rival)])
-        if not (fit and shows_parallax(fit, fit.model.fundamental, turned, plane.noise, case)):
-            best = case.fit_other(PureRotation.of(**case.request.options), case.request.usable(), None, turned.model)
-            degrees = math.degrees(np.linalg.norm(turned.model.rotation_vector))
-            raise case.refusal(_TURNED.format(degrees=degrees), best)
-        facing = _facing(fit.model, fit.inliers, case)
-        return fit if facing is fit.model else case.refine(facing) or fit
-    twins = [replace(blank, rotation=rotation, translation=shift) for rotation, shift in plane_motions(on_rays)]
-    rivals = [case.refine(_facing(twin, plane.fit.inliers, case)) for twin in twins]
-    return _choose([rival for rival in (fit, *rivals) if rival], plane.noise, case)
+def _review_distant(fit: Fit[Any] | None, blank: Any, sky: Plane, case: Review) -> Fit[Any]:
+    """A rotation alone explains most inliers, so the translation shows in the other matches, if anywhere."""
+    epipole, rotation, rival = find_epipole(sky.fit, sky.noise, case), sky.fit.model, None
+    if epipole is not None:
+        rival = case.refine(replace(blank, rotation=rotation.rotation, translation=np.linalg.solve(blank.K2, epipole)))
+    for candidate in case.ranked([fit, rival]):
+        candidate = _face_forward(candidate, case)
+        if shows_parallax(candidate, candidate.model.fundamental, sky.fit, sky.noise, case):
+            return candidate
+    best = case.fit_other(PureRotation.of(**case.request.options), case.request.usable(), None, rotation)
+    raise case.refusal(_TURNED.format(degrees=math.degrees(np.linalg.norm(rotation.rotation_vector))), best)
 
 
-def _choose(fits: list[Fit[Any]], noise: float, case: Review) -> Fit[Any] | None:
-    """The pose that explains most matches by points in front of both cameras. A tie is settled with a warning."""
-    if not fits:
-        return None
-    supports = []
-    for fit in fits:
-        votes = np.empty(case.request.rows, np.int64)
-        _vote_all(fit.model._vector(), case.request.table, votes)
-        supports.append((votes <= 0) & (case.weighted(fit.residuals) <= LINE_REACH * noise))
-    most = max(supports, key=np.count_nonzero)
-    tied = [
-        fit
-        for fit, support in zip(fits, supports, strict=True)
-        if np.count_nonzero(most) - np.count_nonzero(support) <= 2 * math.sqrt(np.count_nonzero(most != support))
-    ]
+class _Candidate(NamedTuple):
+    fit: Fit[Any]
+    support: Any  # Which rows it explains by points in front of both cameras.
+    behind: int  # Rows of the plane that it puts behind a camera.
+    cost: float  # Of the plane's rows, in variances.
+
+
+def _weigh(fit: Fit[Any], plane: Plane, case: Review) -> _Candidate:
+    votes, sizes = np.empty(case.request.rows, np.int64), case.weighted(fit.residuals) / plane.noise
+    _vote_all(fit.model._vector(), case.request.table, votes)
+    cost = np.square(np.minimum(sizes[plane.fit.inliers], LINE_REACH)).sum()
+    return _Candidate(fit, (votes <= 0) & (sizes <= LINE_REACH), int((votes[plane.fit.inliers] > 0).sum()), cost)
+
+
+def _beats(one: _Candidate, other: _Candidate, on_plane: int) -> bool:
+    """Whether a pose is better by more than noise and wrong matches would make it."""
+    if other.behind > 2 * one.behind + on_plane / 100:
+        return True
+    gained, lost = np.count_nonzero(one.support & ~other.support), np.count_nonzero(other.support & ~one.support)
+    by_chance = 2 * CHANCE_SUPPORT * np.count_nonzero(~(one.support | other.support)) + 2 * lost
+    if gained - lost > 1 + DECISIVE * math.sqrt(by_chance):
+        return True
+    return gained >= lost and other.cost - one.cost > 2 * DECISIVE * math.sqrt(on_plane)
+
+
+def _choose(fits: list[Fit[Any]], plane: Plane, case: Review) -> Fit[Any] | None:
+    """Of ranked fits, the one that the matches favour. A tie goes to the one that turns less, with a warning."""
+    rivals, on_plane = [_weigh(fit, plane, case) for fit in fits], plane.fit.inlier_count
+    tied = [one.fit for one in rivals if not any(_beats(other, one, on_plane) for other in rivals)]
+    if not tied:
+        return fits[0] if fits else None
     least_turn = max(tied, key=lambda fit: np.trace(fit.model.rotation)).model
     others = [fit.model for fit in tied if fit.model.translation @ least_turn.translation < SAME_DIRECTION]
-    chosen = case.best_of(fit for fit in tied if fit.model not in others)
-    if chosen and others:
-        chosen.warnings.append(
-            _TWINS.format(rotation_vector(others[0].rotation).round(4), others[0].translation.round(4))
-        )
+    chosen = next(fit for fit in tied if fit.model not in others)
+    if others:
+        chosen.warnings.append(_TWINS.format(others[0].rotation_vector.round(4), others[0].translation.round(4)))
     return chosen
 
 

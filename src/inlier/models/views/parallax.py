@@ -49,10 +49,17 @@ PROBE_SAMPLES = 32  # A plane that holds `DOMINANT_SHARE` of them is then missed
 DOMINANT_SHARE = 0.66
 ROUGH_REACH, PLANE_REACH, LINE_REACH = 10.0, 5.0, 3.0  # In deviations of the noise in the second image.
 LEAST_NOISE = 1e-8  # Of the size of the coordinates.
-MOST_ANISOTROPY = 2.0  # Of the variance of noise alone, between directions in an image.
+USUAL_ANISOTROPY, MOST_ANISOTROPY = 1.2, 2.0  # Of the variance of noise alone, between directions in an image.
+LEAST_SPREAD = 0.5  # In variances. It keeps the rounding of exact data from passing for parallax.
+EPIPOLES_TRIED = 100.0  # How many distinct ones a fit to a plane's noise chooses from.
 UNEVEN_DIRECTIONS = 1.5  # How much likelier a wrong match is to point at the epipole than if it pointed anywhere.
-MOST_FALSE_ALARMS = 0.1
-LEAST_TESTABLE_DOF = 9
+CLEAR, WEAK = 0.01, 0.3  # False alarms.
+MOST_HITS = 100
+LEAST_TESTABLE_DOF = 4
+_WEAK_PARALLAX = (
+    "One homography explains nearly all inliers, and the parallax that fixes the rest of the model is weak. "
+    "Matches at other depths, or a longer baseline, would confirm it."
+)
 _POLE = (0.5772156649, -0.6931471806, 0.4342944819)  # Any direction that no real motion will hit.
 _PROBE_FLOATS = 4 * PROBES
 _SAMPLES = np.random.default_rng(0).random((PROBE_SAMPLES, 4))
@@ -119,7 +126,7 @@ def dominant_plane(fit: Fit[Any] | None, matrix: Array | None, case: Review) -> 
     """The plane that holds most inliers of a fit with this fundamental matrix, or most rows where there is no fit."""
     if fit is None or matrix is None:
         plane = case.fit_other(Homography, case.request.usable(), None)
-        if plane is None:
+        if plane is None or (plane.false_alarms or 0.0) > CLEAR:
             return None
         return Plane(plane, max(plane.noise, plane.threshold / PLANE_REACH))
     rough = np.empty(9)
@@ -140,29 +147,51 @@ def find_epipole(plane: Fit[Any], noise: float, case: Review) -> Array | None:
 
 
 def shows_parallax(fit: Fit[Any], matrix: Array, plane: Fit[Any], noise: float, case: Review) -> bool:
-    """Whether matches leave the plane along the lines of this fundamental matrix more than noise and chance would."""
-    from scipy.special import bdtrc
+    """Whether matches leave the plane along the lines of this fundamental matrix more than noise and chance would.
 
+    Where the evidence is there but thin, the fit gets a warning.
+    """
     if fit.dof < LEAST_TESTABLE_DOF and np.any(plane.residuals[fit.inliers] > 2 * noise):
         return True  # Too few rows to know the noise.
     usable, table = case.request.usable(), case.request.table
-    first = np.vstack([table[:2], np.ones(len(usable))])
     with np.errstate(all="ignore"):
-        lines = matrix @ first
+        lines = matrix[:, :2] @ table[:2] + matrix[:, 2:]
         aside = (lines[0] * table[2] + lines[1] * table[3] + lines[2]) / np.hypot(lines[0], lines[1])
     aside, offset = case.weighted(aside)[usable] / noise, case.weighted(plane.residuals)[usable] / noise
-    near = offset < PLANE_REACH
-    if near.any() and np.mean(offset[near] ** 2) - 1 > MOST_ANISOTROPY * math.exp(8 / math.sqrt(near.sum())):
-        return True  # A shallow scene: no one match stands out, but together they spread along their lines.
-    for least in PLANE_REACH * 3.0 ** np.arange(3):
-        far = offset >= least
-        for band in (LINE_REACH / 2, LINE_REACH):
-            tries, hits = int(far.sum()), int((aside[far] <= band).sum())
-            if hits > 2:  # Any two rows fix an epipole.
-                chance = UNEVEN_DIRECTIONS * np.mean(np.arcsin(band / offset[far])) * 2 / math.pi
-                if math.comb(tries, 2) * bdtrc(hits - 3, tries - 2, chance) <= MOST_FALSE_ALARMS:
-                    return True
+    singly, free = _chance_of_far_rows(aside, offset), case.request.geometry.free
+    if singly <= CLEAR or _chance_of_spread(aside, offset, free, MOST_ANISOTROPY) <= CLEAR:
+        return True
+    if singly <= WEAK or _chance_of_spread(aside, offset, free, USUAL_ANISOTROPY) <= CLEAR:
+        fit.warnings.append(_WEAK_PARALLAX)
+        return True
     return False
+
+
+def _chance_of_far_rows(aside: Array, offset: Array) -> float:
+    """How many epipoles would get as many rows off the plane onto their lines, if those rows moved anywhere."""
+    from scipy.special import bdtrc
+
+    order, least = np.argsort(offset), math.inf
+    for start in np.searchsorted(offset[order], PLANE_REACH * 3.0 ** np.arange(3)):
+        rows = order[start:]
+        for band in (LINE_REACH / 2, LINE_REACH):
+            # True parallax is smaller than the offsets of wrong matches, so the rows up to each hit are a test.
+            tries = np.flatnonzero(aside[rows] <= band)[2:MOST_HITS] + 1  # Any two rows fix an epipole.
+            chances = np.cumsum(np.arcsin(band / offset[rows]))[tries - 1] * (UNEVEN_DIRECTIONS * 2 / math.pi) / tries
+            alarms = tries * (tries - 1) / 2 * bdtrc(np.arange(len(tries)), tries - 2, chances)
+            least = alarms.min(initial=least)
+    return least
+
+
+def _chance_of_spread(aside: Array, offset: Array, free: int, anisotropy: float) -> float:
+    """In a shallow scene no row stands out, but together they spread more along their lines than across them."""
+    from scipy.special import fdtrc
+
+    near = offset < ROUGH_REACH
+    count, across = np.count_nonzero(near), aside[near] ** 2
+    along = np.clip(offset[near] ** 2 - across, 0, PLANE_REACH**2).sum() / max(count - 3, 1)
+    ratio = along * (count - free) / max(np.minimum(across, PLANE_REACH**2).sum(), count * LEAST_SPREAD)
+    return EPIPOLES_TRIED * fdtrc(count - 3, count - free, ratio / anisotropy) if count > free else math.inf
 
 
 @dataclass(frozen=True, eq=False)
