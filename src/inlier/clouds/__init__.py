@@ -1,1 +1,5 @@
 """Point cloud applications."""
+
+from inlier.clouds.registration import Registration, register
+
+__all__ = ["Registration", "register"]

@@ -1,0 +1,179 @@
+"""Point-to-plane refinement of a pose, and its covariance.
+
+Each distance is taken along the mean of the two normals (Rusinkiewicz 2019), which curvature does not bias.
+A step is a rotation vector and a shift, applied after the pose, in the target's frame.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from inlier.clouds.scans import Surface, moved
+from inlier.compiled import kernel
+from inlier.linalg.rotations import rotation_matrix
+from inlier.linalg.triples import cross, dot
+from inlier.linalg.voxels import voxel_labels, voxel_size
+
+REACH = 3.0  # Cells within which a point looks for a partner.
+SIDEWAYS = 0.8  # Cells along the surface, or the spacing of the points where they are sparser.
+MIN_COSINE = 0.7  # Between the normals of a pair.
+MIN_THICKNESS = 0.02  # In cells.
+MAD_TO_DEVIATION = 1.4826
+LOSS_WIDTH = 4.0  # In deviations. Geman-McClure's loss is then about 95 % efficient.
+MIN_PAIRS = 12
+MAX_STEPS = 20
+SLACK_DECAY = 3
+SETTLED = 0.7  # The search ends with a step of fewer standard errors than this.
+DAMPING = 1e-9  # Leaves the pose alone in directions that nothing determines.
+PATCHES = 100  # Parts of the overlap whose errors count as independent.
+
+
+class Pairs(NamedTuple):
+    """Source points, in the target's frame, with their nearest target points."""
+
+    places: np.ndarray
+    partners: np.ndarray  # Rows of the target.
+    gaps: np.ndarray
+    distances: np.ndarray  # Along the normal.
+    thickness: np.ndarray  # Of the two surfaces there together: the distance to expect, up to a common factor.
+    cosines: np.ndarray
+    source_slopes: np.ndarray  # (m, 6): how a step changes the distance, going by the source's normal.
+    target_slopes: np.ndarray
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return (self.source_slopes + self.target_slopes) / 2
+
+    def where(self, mask: np.ndarray) -> "Pairs":
+        rows = np.flatnonzero(mask)
+        return Pairs(*(array.take(rows, axis=0) for array in self))
+
+    def deviations(self) -> np.ndarray:
+        """The standard deviation of each distance."""
+        ratio = MAD_TO_DEVIATION * float(np.median(np.abs(self.distances / self.thickness)))
+        return self.thickness * max(ratio, 1e-9)
+
+
+def pair_up(source: Surface, target: Surface, pose: np.ndarray, most: int, reach: float = REACH) -> Pairs:
+    """Pair at `most` so many points of the source with those of the target that are within `reach` cells."""
+    some = slice(None, None, math.ceil(len(source.points) / most))
+    places = moved(source.points[some], pose)
+    gaps, partners = (array[:, 0] for array in target.tree.nearest(places, within=reach * target.cell))
+    rows = np.flatnonzero(partners >= 0)
+    places, partners, normals = places[rows], partners[rows], source.normals[some][rows] @ pose[:3, :3].T
+    distances, cosines, slopes = np.empty(len(rows)), np.empty(len(rows)), np.empty((2, len(rows), 6))
+    _linearise(places, normals, target.points, target.normals, partners, distances, cosines, slopes)
+    squares = source.spreads[some, 0][rows] ** 2 + target.spreads[partners, 0] ** 2 + (MIN_THICKNESS * target.cell) ** 2
+    return Pairs(places, partners, gaps[rows], distances, np.sqrt(squares), cosines, *slopes)
+
+
+def refine(
+    source: Surface, target: Surface, pose: np.ndarray, most: int, slack: float = 0.0, steps: int = MAX_STEPS
+) -> np.ndarray:
+    """Improve a pose with at `most` so many points. It may be off by `slack` cells.
+
+    The slack widens the loss at first. Otherwise a large plane that already fits would set the noise level, and the
+    few points that say how to slide along it would be taken for outliers.
+    """
+    slack *= target.cell
+    for _ in range(steps):
+        pairs = _usable_pairs(source, target, pose, most, slack)
+        if len(pairs.places) < MIN_PAIRS:
+            break
+        deviations, slopes = pairs.deviations(), pairs.slopes
+        weighted = slopes.T * _weights(pairs.distances, np.hypot(deviations, slack))[0]
+        information = weighted @ slopes
+        step = -_solve(information, weighted @ pairs.distances)
+        pose = _stepped(pose, step)
+        if step @ information @ step < SETTLED**2 and slack < deviations.mean():
+            break
+        slack /= SLACK_DECAY
+    return pose
+
+
+def covariance(source: Surface, target: Surface, pose: np.ndarray) -> tuple[np.ndarray, int]:
+    """The covariance of the step to the true pose, by leaving out one patch at a time, and the number of patches.
+
+    Neighbouring points share their errors: they have the same partners, and a sensor distorts whole regions. A
+    formula that counts points would make the error bars of a dense scan as small as one likes.
+    """
+    pairs = _usable_pairs(source, target, pose, len(source.points))
+    weights, stiffness = _weights(pairs.distances, pairs.deviations())
+    patches, count = voxel_labels(pairs.places, voxel_size(pairs.places, PATCHES))
+    pulls, curvatures = np.zeros((count, 6)), np.zeros((count, 6, 6))
+    _add_by_patch(
+        patches, weights * pairs.distances, stiffness, pairs.source_slopes, pairs.target_slopes, pulls, curvatures
+    )
+    shifts = _solve(curvatures.sum(axis=0) - curvatures, pulls.sum(axis=0) - pulls)
+    return np.cov(shifts.T, ddof=0) * (count - 1), count
+
+
+def _stepped(pose: np.ndarray, step: np.ndarray) -> np.ndarray:
+    change = np.eye(4)
+    change[:3, :3], change[:3, 3] = rotation_matrix(step[:3]), step[3:]
+    return change @ pose
+
+
+def _usable_pairs(source: Surface, target: Surface, pose: np.ndarray, most: int, slack: float = 0.0) -> Pairs:
+    """Leave out the points that lie beyond the edge of the target. They would all pull the same way."""
+    pairs = pair_up(source, target, pose, most)
+    sideways = np.maximum(SIDEWAYS * target.cell, target.spreads[pairs.partners, 1]) + REACH * slack
+    return pairs.where((pairs.cosines > MIN_COSINE) & (pairs.gaps**2 - pairs.distances**2 < sideways**2))
+
+
+def _weights(distances: np.ndarray, deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Geman-McClure's weights, and the second derivative of that loss."""
+    squares = (distances / (LOSS_WIDTH * deviations)) ** 2
+    weights = 1 / ((1 + squares) * deviations) ** 2
+    return weights, weights * (1 - 3 * squares) / (1 + squares)
+
+
+def _solve(information: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Solve one system or a stack. Scans are brought to about unit size, so turns and shifts are alike."""
+    ridge = DAMPING * np.abs(information).max() * np.eye(6)
+    return np.linalg.solve(information + ridge, gradient[..., None])[..., 0]
+
+
+@kernel(allocates=False)
+def _add_by_patch(
+    patches: np.ndarray,
+    forces: np.ndarray,
+    stiffness: np.ndarray,
+    source_slopes: np.ndarray,
+    target_slopes: np.ndarray,
+    pulls: np.ndarray,
+    curvatures: np.ndarray,
+) -> None:
+    for row, patch in enumerate(patches):
+        own, other = source_slopes[row], target_slopes[row]
+        for a in range(6):
+            pulls[patch, a] += forces[row] * (own[a] + other[a]) / 2
+            for b in range(6):
+                # The square of one noisy normal would resist sliding on a plane. The product of two does not.
+                curvatures[patch, a, b] += stiffness[row] * (own[a] * other[b] + own[b] * other[a]) / 2
+
+
+@kernel(allocates=False)
+def _linearise(
+    places: np.ndarray,
+    normals: np.ndarray,
+    target_points: np.ndarray,
+    target_normals: np.ndarray,
+    partners: np.ndarray,
+    distances: np.ndarray,
+    cosines: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    for row in range(len(places)):
+        partner, place = partners[row], (places[row, 0], places[row, 1], places[row, 2])
+        own = normals[row, 0], normals[row, 1], normals[row, 2]
+        other = target_normals[partner, 0], target_normals[partner, 1], target_normals[partner, 2]
+        sign = math.copysign(1.0, dot(own, other))
+        other = sign * other[0], sign * other[1], sign * other[2]
+        cosines[row], distances[row] = dot(own, other), 0.0
+        own_moment, other_moment = cross(place, own), cross(place, other)
+        for axis in range(3):
+            distances[row] += (place[axis] - target_points[partner, axis]) * (own[axis] + other[axis]) / 2
+            slopes[0, row, axis], slopes[0, row, 3 + axis] = own_moment[axis], own[axis]
+            slopes[1, row, axis], slopes[1, row, 3 + axis] = other_moment[axis], other[axis]

@@ -1,0 +1,111 @@
+"""A scan in a frame of its own, and its surface at a chosen level of detail."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inlier.errors import InputError, NoFit
+from inlier.linalg.neighbours import KdTree
+from inlier.linalg.normals import fit_patches
+from inlier.linalg.voxels import thin
+
+MIN_POINTS = 50
+MAX_POINTS_USED = 2_000_000
+STRAY_DISTANCE = 1e3  # In median distances from the middle. Sensors mark a miss with a huge number.
+PATCH_POINTS = 12
+WEED_SHARE = 0.3  # Of the points in a typical point's cell.
+# A wall along a face of the grid would be cut into two biased layers. No wall is square to this rotation.
+SKEW = np.linalg.qr(np.array([[0.71, -0.43, 0.23], [0.47, 0.79, -0.37], [0.59, 0.17, 0.83]]))[0]
+
+
+def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Apply a 4 x 4 matrix to (n, 3) points."""
+    result = points @ pose[:3, :3].T
+    result += pose[:3, 3]
+    return result
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The usable points of a cloud, in a frame that moves with it, so that its pose does not change the answer."""
+
+    points: np.ndarray
+    world_from_own: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray, role: str) -> "Scan":
+        """Take finite (n, 3) points; `role` names them in messages."""
+        if len(points) < MIN_POINTS:
+            raise InputError(
+                f"The {role} has {len(points)} finite points, and registration needs at least {MIN_POINTS}. "
+                'For points that are already paired, use inlier.fit("rigid", source, target).'
+            )
+        if len(points) > MAX_POINTS_USED:
+            points = points[np.random.default_rng(0).random(len(points)) < MAX_POINTS_USED / len(points)]
+        few = points[:: len(points) // 1000 + 1]
+        middle = np.median(few, axis=0)
+        distances = np.abs(few - middle).max(axis=1)
+        if not distances.any():
+            raise NoFit(f"The points of the {role} all lie at one place, so they have no shape to align.")
+        offsets, limit = points - middle, STRAY_DISTANCE * np.median(distances[distances > 0])
+        if max(offsets.max(), -offsets.min()) > limit:
+            offsets = offsets[np.abs(offsets).max(axis=1) <= limit]
+        mean = np.ones(len(offsets)) @ offsets / len(offsets)
+        offsets -= mean
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = _principal_axes(offsets) @ SKEW, middle + mean
+        return cls(offsets @ pose[:3, :3], pose)
+
+    @property
+    def radius(self) -> float:
+        """The root mean square distance of the points from their centroid."""
+        return float(np.linalg.norm(self.points)) / len(self.points) ** 0.5
+
+
+def _principal_axes(offsets: np.ndarray) -> np.ndarray:
+    """A rotation whose columns are the principal axes, the longer two pointing to the heavier tail."""
+    axes = np.linalg.eigh(offsets.T @ offsets)[1][:, 1:]
+    first, second = (axis if (along := offsets @ axis) @ (along * along) >= 0 else -axis for axis in axes.T)
+    return np.column_stack([first, second, np.cross(first, second)])
+
+
+@dataclass(frozen=True)
+class Surface:
+    """One point for each occupied cube of side `cell`, with the plane through its neighbours."""
+
+    cell: float
+    points: np.ndarray
+    counts: np.ndarray  # Of the raw points in each cell.
+    neighbours: np.ndarray
+    normals: np.ndarray
+    spreads: np.ndarray  # Deviations of the neighbours along the normal and the two axes of the plane.
+    tree: KdTree
+
+    @classmethod
+    def of(cls, points: np.ndarray, cell: float, weeded: bool = False) -> "Surface":
+        """A `weeded` surface leaves out the cells with few points: those of clutter, and of the noise's tails."""
+        centroids, labels = thin(points, cell)
+        counts = np.bincount(labels)
+        if weeded:
+            kept = counts >= WEED_SHARE * np.median(counts[labels])
+            centroids, counts = centroids[kept], counts[kept]
+        tree = KdTree(centroids)
+        neighbours = tree.neighbours(min(PATCH_POINTS, len(centroids)))[1]
+        patches = fit_patches(centroids, neighbours)
+        return cls(cell, centroids, counts, neighbours, patches.normals, patches.spreads, tree)
+
+    def flattened(self) -> "Surface":
+        """Move each point along its normal to the mean height of the raw points in its patch.
+
+        Noise that fills several layers of cells makes the nearest partner the one with the most similar noise, which
+        hides part of any error in the pose.
+        """
+        weights = self.counts[self.neighbours]
+        centers = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), self.points[self.neighbours])
+        points = self.points + self.normals * np.einsum("ij,ij->i", centers - self.points, self.normals)[:, None]
+        return replace(self, points=points, tree=KdTree(points))
+
+    @property
+    def roughness(self) -> float:
+        """A typical patch's thickness over its width: 0 on a plane, and about 0.75 in a solid cloud."""
+        return float(np.median(self.spreads[:, 0] / np.maximum(self.spreads[:, 1], 1e-9 * self.cell)))

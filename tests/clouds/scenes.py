@@ -1,0 +1,40 @@
+"""Made-up scans: each call samples the same surface anew, with independent noise."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+
+def hills(rng, count, noise=0.003, shape=0):
+    """Four by four units of smooth relief."""
+    waves = np.random.default_rng(shape).normal(size=(3, 14)) * 3
+    ground = rng.uniform(0, 4, (count, 2))
+    return rng.normal(np.column_stack([ground, 0.06 * np.sin(ground @ waves[:2] + waves[2]).sum(axis=1)]), noise)
+
+
+def rectangles(rng, count, faces, noise):
+    """Each face is a corner and two edges."""
+    faces = np.array(faces, float)
+    areas = np.linalg.norm(np.cross(faces[:, 1], faces[:, 2]), axis=1)
+    corner, along, across = faces[rng.choice(len(faces), count, p=areas / areas.sum())].transpose(1, 0, 2)
+    return rng.normal(corner + along * rng.random((count, 1)) + across * rng.random((count, 1)), noise)
+
+
+def box_faces(corner, sides):
+    edges = np.diag(sides)
+    return [(corner + far * edges[k], edges[k - 1], edges[k - 2]) for k in range(3) for far in (0, 1)]
+
+
+def room(rng, count, noise=0.003, shape=0):
+    """A floor, two walls and six boxes, all square to the axes."""
+    layout = np.random.default_rng(shape)
+    faces = box_faces(np.zeros(3), [6, 4, 2.5])[::2]
+    for _ in range(6):
+        faces += box_faces(layout.uniform([0.3, 0.3, 0], [5, 3, 0]), layout.uniform(0.3, 1, 3))
+    return rectangles(rng, count, faces, noise)
+
+
+def displace(rng, points, reach=10.0):
+    """Turn and move points at random. Also return the matrix that takes them back."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = Rotation.random(random_state=rng).as_matrix(), rng.normal(size=3) * reach
+    return (points - matrix[:3, 3]) @ matrix[:3, :3], matrix
