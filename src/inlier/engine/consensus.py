@@ -21,13 +21,16 @@ from inlier.engine.mixture import refine_mixture, start_mixture
 from inlier.engine.probability import log_choose, samples_needed
 from inlier.engine.requests import copy_vector, measure
 from inlier.engine.sampling import propose
+from inlier.engine.working_set import focus
 from inlier.linalg.dense import copy_into
 
 FIRST_LOOK = 64  # Rows scored before the first chance to drop a candidate. Each later look doubles them.
 LOOKS = 8
 DROP_DEVIATIONS = 2.33  # A look drops 1 % of the candidates that would just have reached the bar.
 POLISH_SHARE = 0.8  # Of the best raw score: what a candidate needs to be polished.
+BAR_STEP = 1.2  # A smaller rise is not worth a new table.
 POLISH_ROUNDS, POLISH_TOLERANCE = 6, 0.05
+POLISH_INLIERS = 24  # Per parameter: more would not change which model wins.
 LEAST_BATCH, MOST_BATCH = 16, 1024  # Samples between two polishes.
 LEAST_TRIALS, LEAST_TRIALS_WITH_THRESHOLD = 96, 32
 SPECIFIC_CHANCE = 0.01  # A rung that chance fills more than this says little about the share of inliers.
@@ -37,14 +40,16 @@ CROSSING_ROUNDS, CROSSING_CAUTION = 4, 2.0
 @stage
 def _raise_bar(job: Job, score: float, bar: Indices) -> None:
     """Tabulate, for each look and rung, the fewest rows with which a candidate may still reach `score`."""
-    chance = floats_at(job.chance, RUNGS)
+    if job.count <= FIRST_LOOK:
+        return
+    chance, score = floats_at(job.chance, RUNGS), score if job.threshold else max(score, log_tests(job) / 2)
     # Blind draws have hardly had a chance to hit a share below this, so looking for one only costs time.
     findable = 0.0 if job.ranked else 0.5 * (0.05 / (job.trials + 256)) ** (1 / job.clean_size)
     for rung in range(RUNGS):
         if job.threshold:
             share = score / job.count if rung == 0 else 2.0
         else:
-            share = share_for_score(job, max(score, log_tests(job) / 2), chance[rung]) * job.total_credit / job.count
+            share = share_for_score(job, score, chance[rung]) * job.total_credit / job.count
         for look in range(LOOKS):
             # The square root of a Poisson count has a deviation of one half.
             root = math.sqrt(max(share, findable) * (FIRST_LOOK << look)) - DROP_DEVIATIONS / 2
@@ -89,8 +94,14 @@ def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, in
     if job.textbook:
         measure(job, job.vector, 0, job.count)
         return _score(job, chance)
-    start_mixture(job, (job.threshold if job.threshold else rung_height(job, rung)) / (1 + job.residual_size**0.5))
+    limit, count = job.threshold if job.threshold else rung_height(job, rung), job.count
+    measure(job, job.vector, 0, count)
+    focus(job, int(count * min(POLISH_INLIERS * job.free / (credit_within(job, limit, False) + 1), 1.0)))
+    start_mixture(job, limit / (1 + math.sqrt(job.residual_size)))
     refine_mixture(job, GAUSS_MIXTURE, POLISH_ROUNDS, POLISH_TOLERANCE)
+    if job.count < count:
+        focus(job, count)
+        measure(job, job.vector, 0, count)
     if not job.threshold:
         raise_to_measured_chance(job, CROSSING_ROUNDS, CROSSING_CAUTION, chance)
     return _score(job, chance)
@@ -108,7 +119,8 @@ def _trials_needed(job: Job, score: float, rung: int) -> float:
         chance, rung = floats_at(job.chance, RUNGS), min(rung + 1, RUNGS - 1)
         while rung < RUNGS - 1 and chance[rung] > SPECIFIC_CHANCE and chance[rung + 1] < 1:
             rung += 1
-        share = share_for_score(job, max(score, log_tests(job)), chance[rung - (chance[rung] == 1)])
+        between = math.sqrt(chance[rung - (chance[rung] == 1)] * chance[rung - 1])
+        share = share_for_score(job, max(score, log_tests(job)), between)
         share *= job.total_credit / job.count
     least = 1 if job.textbook else LEAST_TRIALS_WITH_THRESHOLD if job.threshold else LEAST_TRIALS
     return max(samples_needed(min(share, 1.0), job.clean_size, job.confidence), least)
@@ -123,7 +135,7 @@ def search(job: Job) -> bool:
     leader, best, own_chance = np.empty(job.size), np.empty(job.size), np.empty(RUNGS)
     best_raw, best_score, best_sigma, needed = 0.0, -1.0, 0.0, math.inf
     every_sample = 8 * math.exp(min(log_choose(job.count, job.sample_size), 50.0))
-    leader_score, leader_rung = -1.0, 0
+    leader_score, leader_rung, bar_score = -1.0, 0, 0.0 if job.threshold else log_tests(job) / 4
     if job.has_start:
         copy_vector(job, address_of(leader), job.template)
         measure(job, job.template, 0, job.count)
@@ -142,8 +154,9 @@ def search(job: Job) -> bool:
                     copy_vector(job, address_of(leader), candidate)
                     leader_score, leader_rung = score, rung
                     best_raw = max(best_raw, score)
-                    if job.count > FIRST_LOOK:
-                        _raise_bar(job, max(score, POLISH_SHARE * best_raw), bar)
+                    if score > BAR_STEP * bar_score:
+                        bar_score = score
+                        _raise_bar(job, bar_score, bar)
         if leader_score >= 0:
             score, rung = _polish(job, address_of(leader), leader_rung, own_chance)
             merit = score if job.threshold else score + finer_gain(job, own_chance, rung)
@@ -151,8 +164,9 @@ def search(job: Job) -> bool:
                 copy_vector(job, address_of(best), job.vector)
                 best_score, best_sigma, needed = merit, job.sigma, _trials_needed(job, score, rung)
             leader_score = -1.0
-        if job.count > FIRST_LOOK and best_score >= 0:
-            _raise_bar(job, POLISH_SHARE * best_raw, bar)
+        if best_score >= 0 and job.trials < needed:
+            bar_score = POLISH_SHARE * best_raw
+            _raise_bar(job, bar_score, bar)
     job.ran_out = job.max_trials < min(needed, every_sample)
     if best_score >= 0:
         copy_into(floats_at(job.vector, job.size), best)

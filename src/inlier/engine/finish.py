@@ -22,7 +22,7 @@ from inlier.engine.job import (
 from inlier.engine.mixture import least_background, mixture_boundary
 from inlier.engine.optimiser import solve_normal
 from inlier.engine.requests import ask, copy_vector, measure, move, reframe
-from inlier.engine.sums import accumulate, clear_sums
+from inlier.engine.sums import accumulate, clear_sums, find_leverages
 from inlier.engine.working_set import load_stretch
 from inlier.linalg.dense import fill
 
@@ -40,6 +40,7 @@ def sweep(job: Job, start: int, stop: int) -> None:
     for first in range(start, stop, job.capacity):
         load_stretch(job, first, min(first + job.capacity, stop), False)
         fill(floats_at(job.weight, job.count), 0.0)  # Among so many rows, none has pulled the model to itself.
+        find_leverages(job, job.vector)
         measure(job, job.vector, 0, job.count)
         accumulate(job, True)
 

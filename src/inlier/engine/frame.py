@@ -4,9 +4,8 @@ import numpy as np
 
 from inlier.compiled import Floats, Indices, floats_at, routine, stage
 from inlier.engine.job import COMMON_SCALE, MATCHES, SCALE_PER_COLUMN, UNSCALED, Job
-from inlier.linalg.dense import rank_of
 
-SURVEYED_ROWS = 96
+SURVEYED_ROWS = 64
 LEAST_NOISE = 1e-13  # In extents: what the arithmetic of a fit leaves.
 FINEST_GRID = 2.0**-17  # In ranges: a finer grid lies below the ladder.
 GRID_TOLERANCE = 1e-4
@@ -34,9 +33,14 @@ def _grid_step(values: Floats, spread: float) -> float:
 def _sort_column(job: Job, column: int, chosen: Indices, ordered: Floats) -> None:
     raw, values = floats_at(job.table, (job.columns, job.length))[column], np.empty(len(ordered))
     for index in range(len(values)):
-        values[index] = raw[chosen[index]]
+        values[index], ordered[index] = raw[chosen[index]], -np.inf
     for index in range(len(values)):
-        ordered[rank_of(values, index)] = values[index]
+        below = 0
+        for other in range(len(values)):
+            below += values[other] < values[index]
+        ordered[below] = values[index]
+    for index in range(1, len(values)):  # Equal values took the same place, and left a gap after it.
+        ordered[index] = max(ordered[index], ordered[index - 1])
 
 
 @stage

@@ -127,6 +127,7 @@ class Job(ctypes.Structure):
     squared: int
     weight: int
     posterior: int
+    leverage: int  # Per unit of weight.
     end: int
 
 
@@ -178,6 +179,7 @@ def lay_out(job: Job, start: int) -> int:
     job.whitener, job.sums = _claim(job, job.free * job.free), _claim(job, sums_length(job.free))
     job.errors, job.squared = _claim(job, job.residual_size * job.capacity), _claim(job, job.capacity)
     job.weight, job.posterior = _claim(job, job.capacity), _claim(job, job.capacity)
+    job.leverage = _claim(job, job.capacity)
     return (job.end - job.center) // 8 + 8
 
 

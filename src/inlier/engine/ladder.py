@@ -167,7 +167,7 @@ def share_for_score(job: Job, score: float, chance: float) -> float:
         return 2.0
     # Newton's method, from above, where it cannot overshoot. Pinsker's inequality gives the start.
     share = min(chance + math.sqrt(target / 2) + 1e-9, 1 - 1e-9)
-    for _ in range(4):
-        slope = math.log(share * (1 - chance) / (chance * (1 - share)))
-        share = min(share - (divergence(share, chance) - target) / slope, 1 - 1e-9)
+    for _ in range(3):
+        hit, miss = math.log(share / chance), math.log((1 - share) / (1 - chance))
+        share = min((target - miss) / (hit - miss), 1 - 1e-9)
     return share

@@ -4,18 +4,20 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, bits_of, floats_at, routine, stage
+from inlier.compiled import REORDERED, Floats, address_of, bits_of, floats_at, keep_alive, routine, stage
 from inlier.engine.job import FAR, GAUSS_MIXTURE, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
 from inlier.engine.losses import STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
 from inlier.engine.probability import ball_volume, gaussian_reach
 from inlier.engine.requests import measure
-from inlier.linalg.dense import fill
+from inlier.engine.sums import find_leverages
+from inlier.linalg.dense import copy_into, fill
 
 NARROWEST_WINDOW, WINDOW = 5.0, 20.0  # In sigmas: the background is measured within this reach.
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 EXACT_ROUNDS = 8
+MANY_PER_PARAMETER = 6
 LAW_WINDOW = 2.4  # In narrowest windows: further out, a background that slopes would pass for a heavy tail.
 STUDENT_GAIN = 4.5  # Nats by which Student's law must win.
 MOST_STUDENT_DIMENSION = 12
@@ -64,14 +66,27 @@ def _update_mixture(job: Job) -> None:
 
 
 @stage
+def _advance(job: Job) -> bool:
+    """One step of the model and then of the mixture. Returns whether the model moved."""
+    before = np.empty(job.size)
+    copy_into(before, floats_at(job.vector, job.size))
+    moved = iterate(job)
+    # Among many inliers a leverage is small and changes little, unless the model moves far.
+    if job.loss == TRUNCATED or job.inlier_mass < MANY_PER_PARAMETER * job.free or job.gain > job.free * job.sigma**2:
+        find_leverages(job, address_of(before))
+    keep_alive(before)
+    _update_mixture(job)
+    return moved
+
+
+@stage
 def start_mixture(job: Job, sigma: float) -> None:
     """Begin from `vector` with the rows that lie within a few `sigma` of it."""
     _set_sigma(job, sigma)
     job.noise, job.damping = job.sigma, 0.0
     job.loss, job.cutoff = TRUNCATED, (1.5 + math.sqrt(job.residual_size)) * job.sigma
     measure(job, job.vector, 0, job.count)
-    iterate(job)
-    _update_mixture(job)
+    _advance(job)
 
 
 @stage
@@ -80,8 +95,7 @@ def refine_mixture(job: Job, loss: int, rounds: int, tolerance: float) -> None:
     job.loss = loss
     for _ in range(rounds):
         previous = job.sigma
-        moved = iterate(job)
-        _update_mixture(job)
+        moved = _advance(job)
         resting = not moved or job.gain < 5 * tolerance * job.sigma * job.sigma
         if resting and abs(job.sigma / previous - 1) < tolerance:
             return

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, Matrix, floats_at, stage
+from inlier.compiled import REORDERED, Floats, Matrix, address_of, floats_at, keep_alive, stage
 from inlier.engine.geometry import JACOBIANS
 from inlier.engine.job import (
     BLOCK,
@@ -27,24 +27,25 @@ from inlier.linalg.dense import fill
 
 @stage(math=REORDERED)
 def _add_gram(columns: Matrix, gram: Matrix) -> None:
-    """Add the products of the rows of `columns` to the lower triangle of `gram`, three at a time to save loads."""
-    for a in range(len(gram)):
+    """Add the products of the rows of `columns` to the lower triangle of `gram`, in tiles of 3 by 3 to save loads."""
+    last = len(gram) - 1
+    for a in range(0, len(gram), 3):
+        u, v, w = columns[a], columns[min(a + 1, last)], columns[min(a + 2, last)]
         for b in range(0, a + 1, 3):
-            own, first, second, third = columns[a], columns[b], columns[min(b + 1, a)], columns[min(b + 2, a)]
-            with_first = with_second = with_third = 0.0
-            for row in range(len(own)):
-                with_first += own[row] * first[row]
-                with_second += own[row] * second[row]
-                with_third += own[row] * third[row]
-            gram[a, b] += with_first
-            if b + 1 <= a:
-                gram[a, b + 1] += with_second
-            if b + 2 <= a:
-                gram[a, b + 2] += with_third
+            x, y, z = columns[b], columns[min(b + 1, last)], columns[min(b + 2, last)]
+            ux = uy = uz = vx = vy = vz = wx = wy = wz = 0.0
+            for row in range(len(u)):
+                ux, uy, uz = ux + u[row] * x[row], uy + u[row] * y[row], uz + u[row] * z[row]
+                vx, vy, vz = vx + v[row] * x[row], vy + v[row] * y[row], vz + v[row] * z[row]
+                wx, wy, wz = wx + w[row] * x[row], wy + w[row] * y[row], wz + w[row] * z[row]
+            tile = (ux, uy, uz, vx, vy, vz, wx, wy, wz)
+            for down in range(min(3, len(gram) - a)):
+                for across in range(min(3, a + down + 1 - b)):
+                    gram[a + down, b + across] += tile[3 * down + across]
 
 
 @stage
-def _find_leverage(job: Job, slopes_address: int, root_weight: Floats, leverage: Floats) -> None:
+def _block_leverage(job: Job, slopes_address: int, root_weight: Floats, leverage: Floats) -> None:
     """The variance of the model at each row, in units of the row's own, averaged over the error's components."""
     count, whitener = len(leverage), floats_at(job.whitener, (job.free, job.free))
     slopes, partial = floats_at(slopes_address, (job.residual_size, job.free, BLOCK)), floats_at(job.products, count)
@@ -127,22 +128,38 @@ def clear_sums(job: Job) -> None:
 
 
 @stage
-def accumulate(job: Job, sandwich: bool) -> None:
-    """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`."""
-    scratch, span = np.empty(4 * BLOCK), job.blocks_per_call * BLOCK
+def _block_slopes(job: Job, vector: int, first: int) -> int:
+    """The address of the Jacobian of the block that starts at this row. Blocks must be asked for in order."""
+    span = job.blocks_per_call * BLOCK
+    if first % span == 0:
+        ask(job, JACOBIANS, vector, job.rows + 8 * first * job.columns, job.jacobians, min(span, job.count - first))
+    account(job, BLOCK * job.free * job.free // 8)
+    return job.jacobians + 8 * (first % span) * job.residual_size * job.free
+
+
+@stage
+def find_leverages(job: Job, vector: int) -> None:
+    """Set `leverage`. `vector` must be the model that `whitener` was made at, or weak directions blow up."""
     for first in range(0, job.count, BLOCK):
         count = min(BLOCK, job.count - first)
-        if first % span == 0:
-            rows = job.rows + 8 * first * job.columns
-            ask(job, JACOBIANS, job.vector, rows, job.jacobians, min(span, job.count - first))
-        account(job, count * job.free * job.free // 8)
-        slopes = job.jacobians + 8 * (first % span) * job.residual_size * job.free
-        leverage, kept, fading = scratch[:count], scratch[BLOCK:][:count], scratch[2 * BLOCK :][:count]
-        if sandwich or job.loss >= GAUSS_MIXTURE:
-            _find_leverage(job, slopes, floats_at(job.root_weight + 8 * first, count), leverage)
-        else:
-            fill(leverage, 0.0)
-        weigh(job, first, leverage, kept, fading)
-        _add_normal(job, first, slopes, scratch[3 * BLOCK :][:count])
+        root_weight, leverage = (
+            floats_at(job.root_weight + 8 * first, count),
+            floats_at(job.leverage + 8 * first, count),
+        )
+        _block_leverage(job, _block_slopes(job, vector, first), root_weight, leverage)
+
+
+@stage
+def accumulate(job: Job, sandwich: bool) -> None:
+    """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`."""
+    if sandwich and job.loss < GAUSS_MIXTURE:  # A mixture keeps the leverages up to date itself.
+        find_leverages(job, job.vector)
+    memory = np.empty(3 * BLOCK)
+    for first in range(0, job.count, BLOCK):
+        count, slopes = min(BLOCK, job.count - first), _block_slopes(job, job.vector, first)
+        scratch = floats_at(address_of(memory), (3, count))
+        weigh(job, first, floats_at(job.leverage + 8 * first, count), scratch[0], scratch[1])
+        _add_normal(job, first, slopes, scratch[2])
         if sandwich:
-            _add_sandwich(job, first, kept, fading)
+            _add_sandwich(job, first, scratch[0], scratch[1])
+    keep_alive(memory)

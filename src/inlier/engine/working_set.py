@@ -36,13 +36,16 @@ def find_firsts(keys: Indices, firsts: Indices) -> int:
 
 @stage
 def _find_equal_rows(job: Job, chosen: Indices, start: int, stop: int, firsts: Indices) -> int:
-    """Group the chosen rows by their values in these columns."""
+    """Group the chosen rows by their values in these columns, and count the groups."""
     table, keys = floats_at(job.table, (job.columns, job.length)), np.empty(len(chosen), np.int64)
     for column in range(start, stop):
         values = table[column]
         for index in range(len(keys)):
-            bits = bits_of(values[chosen[index]])
-            keys[index] = scramble((keys[index] if column > start else 0) ^ bits ^ shift_right(bits, 32))
+            firsts[index] = bits_of(values[chosen[index]])
+        for index in range(len(keys)):  # Apart from the gather, so that it vectorises.
+            keys[index] = scramble(
+                (keys[index] if column > start else 0) ^ firsts[index] ^ shift_right(firsts[index], 32)
+            )
     return find_firsts(keys, firsts)
 
 
@@ -86,6 +89,7 @@ def _choose_rows(job: Job) -> Indices:
 
 @stage
 def _drop_repeats(job: Job, chosen: Indices) -> int:
+    """Move the distinct rows to the front, and count them."""
     firsts, kept = np.empty(len(chosen), np.int64), 0
     _find_equal_rows(job, chosen, 0, job.coordinates, firsts)
     for index in range(len(chosen)):
@@ -141,14 +145,18 @@ def prepare(job: Job) -> Indices:
         return chosen
     find_resolution(job, chosen)
     # Equal rows are real data in a regression and on a grid. Elsewhere they are one measurement, copied.
-    if not job.keep_repeats and job.family != REGRESSION and (job.family == MATCHES or job.grid == 0):
+    has_repeats = not job.keep_repeats and job.family != REGRESSION and (job.family == MATCHES or job.grid == 0)
+    if has_repeats and job.family == MATCHES:  # Where no source repeats, no row does.
+        has_repeats = _find_equal_rows(job, chosen, 0, job.split, np.empty(len(chosen), np.int64)) < len(chosen)
+    if has_repeats:
         chosen = chosen[: _drop_repeats(job, chosen)]
     job.held = len(chosen)
     find_frame(job, chosen)
     _gather(job, chosen)
     fill(floats_at(job.credit, job.held), 1.0)
-    if job.family == MATCHES and not job.keep_repeats:
+    if job.family == MATCHES and has_repeats:
         _share_credit(job, chosen, 0, job.split)
+    if job.family == MATCHES and not job.keep_repeats:
         _share_credit(job, chosen, job.split, job.coordinates)
     focus(job, job.held)
     reframe(job, job.raw_vector, job.template, False)

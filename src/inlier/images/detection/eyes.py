@@ -63,7 +63,8 @@ def pupil(image: ImageLike) -> Fit[Ellipse]:
     """
     tone = read_tone(image)
     blobs = _dark_blobs(tone)
-    DEBUG["b"]=blobs; DEBUG["t"]=[]
+    DEBUG["b"] = blobs
+    DEBUG["t"] = []
     for blob in blobs[:MOST_TRIES]:
         if found := _measure(tone, blob):
             # An iris is a dark round blob too, but it has a darker one inside.
@@ -142,14 +143,21 @@ def _measure(tone: np.ndarray, blob: Blob) -> Fit[Ellipse] | None:
             if len(rows) < FEWEST_POINTS:
                 return None
             points = edges.points[rows]
-            ellipse = fit(Ellipse, points, threshold=0.07 * radius+0.3).model
+            ellipse = fit(Ellipse, points, threshold=0.07 * radius + 0.3).model
         swell = 1 + (blur**2 + SCHARR_VARIANCE) / radius**2 / 2
         points = ellipse.center + swell * (points - ellipse.center)
-        found = fit(Ellipse, enlarged(points, factor) + corner, threshold=(0.07 * radius+0.3)*factor)
+        found = fit(Ellipse, enlarged(points, factor) + corner, threshold=(0.07 * radius + 0.3) * factor)
     except NoFit:
         return None
     seen = (_rim_rows(edges, glints, ellipse, 0.08 * radius + 0.4, 0.35) >= 0).mean()
-    DEBUG["t"].append((round(seen,2), round(ellipse.axes[1]/ellipse.axes[0],2), round(blob.score,1), round(np.median(edges.strength[rows])/edges.noise,1)))
+    DEBUG["t"].append(
+        (
+            round(seen, 2),
+            round(ellipse.axes[1] / ellipse.axes[0], 2),
+            round(blob.score, 1),
+            round(np.median(edges.strength[rows]) / edges.noise, 1),
+        )
+    )
     if seen < LEAST_SEEN or ellipse.axes[1] < LEAST_ROUNDNESS * ellipse.axes[0]:
         return None
     return allow_for_correlation(found, correlation_length(blur))
@@ -161,16 +169,26 @@ def _without_glints(patch: np.ndarray, radius: float) -> tuple[np.ndarray, np.nd
     low, high = np.sort(patch, axis=None)[[patch.size // 50, patch.size // 2]]
     opened = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((side, side)))
     rise = patch - opened
-    glints = rise > max(1.5 * (high - low), 4*np.median(rise))
-    return np.minimum(patch, opened + max(1.5 * (high - low), 4*np.median(rise))), cv2.dilate(glints.view(np.uint8), np.ones((5, 5)))
+    glints = rise > max(1.5 * (high - low), 4 * np.median(rise))
+    return np.minimum(patch, opened + max(1.5 * (high - low), 4 * np.median(rise))), cv2.dilate(
+        glints.view(np.uint8), np.ones((5, 5))
+    )
 
 
 def _rim_rows(edges: Edges, glints: np.ndarray, ellipse: Ellipse, reach: float, max_turn: float) -> np.ndarray:
     count = min(math.ceil(math.pi * ellipse.axes.sum()), 400)
     turn, circle = np.exp(1j * ellipse.angle), np.exp(np.arange(count) * (2j * math.pi / count))
     long, short = ellipse.axes
-    places, outward = turn * (long * circle.real + 1j * short * circle.imag), turn * (short * circle.real + 1j * long * circle.imag)
-    rows = edges.probe(ellipse.center + places.view(float).reshape(-1, 2), (outward / abs(outward)).view(float).reshape(-1, 2), reach, max_turn)
+    places, outward = (
+        turn * (long * circle.real + 1j * short * circle.imag),
+        turn * (short * circle.real + 1j * long * circle.imag),
+    )
+    rows = edges.probe(
+        ellipse.center + places.view(float).reshape(-1, 2),
+        (outward / abs(outward)).view(float).reshape(-1, 2),
+        reach,
+        max_turn,
+    )
     if len(edges):
         x, y = np.rint(edges.points[rows]).astype(int).T
         rows[glints[y, x] > 0] = -1
