@@ -113,6 +113,26 @@ def test_a_repeated_pattern_does_not_fold_a_strip():
     assert panorama.image.shape[:2] == pytest.approx((240, 1500), abs=2)
 
 
+def test_a_brick_wall_does_not_outvote_the_ground_below_it():
+    wall = texture(1500, 400, 4).copy()
+    wall[:280] = np.tile(texture(60, 40, 2), (7, 25, 1))
+
+    (panorama,) = stitch([wall[:, left : left + 500] for left in range(0, 1000, 325)])
+
+    assert panorama.image.shape[:2] == (400, 1475)
+
+
+def test_a_shared_caption_does_not_hide_the_overlap():
+    rotations = [rotation(yaw) for yaw in (0, 42, 84)]
+    images = [photograph(turn) for turn in rotations]
+    for image in images:
+        image[195:, 70:250] = np.clip(3.0 * texture(180, 45, 6) - 200, 0, 255)
+
+    (panorama,) = stitch(images)
+
+    assert worst_turn_error(panorama.cameras, rotations) < 0.3
+
+
 def test_a_shared_date_stamp_joins_nothing():
     images = [texture(400, 300, seed).copy() for seed in (1, 2)]
     for image in images:

@@ -56,7 +56,7 @@ def tilted_features(image: Pyramid, pixels: int, count: int, tilts: Sequence[flo
 def joined(parts: Sequence[Features]) -> Features:
     """Several sets of features of one image as one."""
     points, codes, pixels = zip(*parts, strict=True)
-    return Features(np.concatenate(points), np.concatenate(codes), max(pixels))
+    return Features(np.concatenate(points), np.concatenate(codes), min(pixels))
 
 
 def _reduced(image: Pyramid, pixels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,6 +73,9 @@ def _evened(grey: np.ndarray) -> np.ndarray:
 
 
 def _tilted_views(grey: np.ndarray, tilt: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if tilt == 1:
+        yield grey, np.eye(3)
+        return
     for angle in np.linspace(0, 180, round(180 * tilt / TILT_ANGLE_STEP), endpoint=False):
         turn = cv2.getRotationMatrix2D((0, 0), angle, 1)
         corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * grey.shape[::-1] @ turn[:, :2].T

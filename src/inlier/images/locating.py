@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from inlier.fitting.result import Fit
 
 TEMPLATE_SEARCH = (300_000, 2000)
-TILTED_SEARCH = (100_000, 800, (2.0, 3.5))
+# Pixels, features and tilts. The small copy is for distant instances, which show only the coarsest features.
+TILTED_SEARCHES = ((100_000, 800, (2.0, 3.5)), (8_000, 300, (1.0, 1.5)))
 SCENE_SEARCH = (WORKING_PIXELS, 40_000)
 MIN_AGREEMENT = 0.25
 NEIGHBOURHOODS = (30, 150, 100_000)  # Matches.
@@ -73,7 +74,7 @@ def locate(template: ImageLike, scene: ImageLike, model: str | type = "affine", 
     features = thorough_features(wanted, *TEMPLATE_SEARCH)
     if len(features.points) < MIN_MATCHES:
         raise InputError("The template has too little detail to be found. Use a larger or sharper image of the object.")
-    features = joined([features, tilted_features(wanted, *TILTED_SEARCH)])
+    features = joined([features, *(tilted_features(wanted, *search) for search in TILTED_SEARCHES)])
     matches = match(features, thorough_features(searched, *SCENE_SEARCH), repeats=True)
     instances: list[Instance] = []
     claimed: list[np.ndarray] = []

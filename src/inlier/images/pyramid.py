@@ -10,6 +10,8 @@ from inlier.images.reading import Picture, cv2
 SMALLEST_SIDE = 24
 CORNER_PIXELS = 80_000  # Corners are picked at a level no larger than this.
 CORNER_COUNT = 1500
+FAINT_CORNER = 6e-5  # What OpenCV gives for slopes of one grey level a pixel.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def halve(pixels: np.ndarray) -> np.ndarray:
@@ -86,7 +88,10 @@ class Pyramid:
 
     @cached_property
     def corners(self) -> np.ndarray:
-        """The best corner of each cell of a grid, in pixels of the source: points spread over all of the image."""
+        """The best corner of each cell of a grid, in pixels of the source.
+
+        Those of blank cells come last. Otherwise, any number taken from the front is spread evenly over the image.
+        """
         level = self.level_within(CORNER_PIXELS)
         strength = cv2.cornerMinEigenVal(self.levels[level], 3)
         side = min(max(4, round(np.sqrt(strength.size / CORNER_COUNT))), *strength.shape)
@@ -96,5 +101,6 @@ class Pyramid:
         points = np.column_stack(
             [(across + side * np.arange(columns)).ravel(), (down.T + side * np.arange(rows)).T.ravel()]
         )
-        points = transformed(enlarging(self.step * 2**level), points)
+        ranks = np.arange(len(points)) * GOLDEN_RATIO % 1 + (strength[points[:, 1], points[:, 0]] < FAINT_CORNER)
+        points = transformed(enlarging(self.step * 2**level), points[np.argsort(ranks)])
         return points[self.shows(points)]

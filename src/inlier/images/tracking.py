@@ -39,9 +39,7 @@ def track(a: Pyramid, b: Pyramid, matrix: np.ndarray, count: int) -> Tracks:
 
     The homography must give a positive last coordinate in the overlap.
     """
-    points = a.corners[b.shows(transformed(matrix, a.corners))]
-    if len(points) > count:  # The golden ratio spreads the choice evenly, whatever the length of a row.
-        points = points[np.argsort(np.arange(len(points)) * (1 + math.sqrt(5)) / 2 % 1)[:count]]
+    points = a.corners[b.shows(transformed(matrix, a.corners))][:count]
     best, agreement, most = Matches(points[:0], points[:0], np.empty(0)), 0.0, 0
     if len(points) == 0:
         return Tracks(best, agreement)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from inlier.images.panorama.bundle import Ties, link_errors
-from inlier.images.panorama.chaining import walk
-from inlier.images.panorama.links import EFFORTS, Link, Linker, Pair
+from inlier.images.panorama.links import EFFORTS, Linker
 from inlier.images.panorama.photos import Photo
 from inlier.images.panorama.placing import place
 from inlier.images.panorama.rig import Motion, Rig
+from inlier.images.panorama.verdicts import Link, Pair
 
 NEAREST = 8
-LONG_WAY = 4  # Links. Errors add up along so many, so neighbours this far apart may be out of tracking's reach.
+SHORT_WAY = 3  # Links. Errors add up along more, until neighbours may be out of tracking's reach.
 ROUNDS = 2
 SURPRISE = 2.0  # New links that miss by less than this many usual errors would not move the cameras.
 
@@ -43,9 +43,8 @@ def _add_links(linker: Linker, members: Sequence[int], rig: Rig, ends: np.ndarra
     missing = {(members[i], members[j]): (i, j) for i, j in _neighbours(rig, photos)}
     missing = {pair: positions for pair, positions in missing.items() if pair not in linker.links}
     linker.link_by_tracking({pair: _homography(rig, photos, *positions) for pair, positions in missing.items()})
-    far = [
-        pair for pair, positions in missing.items() if pair not in linker.links and _hops(ends, *positions) >= LONG_WAY
-    ]
+    near = _within_reach(ends, len(members))
+    far = [pair for pair, (i, j) in missing.items() if pair not in linker.links and j not in near[i]]
     for effort in EFFORTS:
         if linker.link_by_features(far, effort):
             break
@@ -64,13 +63,15 @@ def _neighbours(rig: Rig, photos: Sequence[Photo]) -> list[Pair]:
     return sorted(pairs)
 
 
-def _hops(ends: np.ndarray, start: int, goal: int) -> int:
-    hops = {start: 0}
-    for _, known, new in walk(ends, start):
-        hops[new] = hops[known] + 1
-        if new == goal or hops[new] >= LONG_WAY:
-            break
-    return hops.get(goal, LONG_WAY)
+def _within_reach(ends: np.ndarray, count: int) -> list[set[int]]:
+    """For each image, those that a short way of links leads to."""
+    near = [{image} for image in range(count)]
+    for _ in range(SHORT_WAY):
+        before = [set(each) for each in near]
+        for first, second in ends.tolist():
+            near[first] |= before[second]
+            near[second] |= before[first]
+    return near
 
 
 def _homography(rig: Rig, photos: Sequence[Photo], first: int, second: int) -> np.ndarray:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from inlier.images.panorama.links import EFFORTS, Linker, Pair
+from inlier.images.panorama.links import EFFORTS, Linker
 from inlier.images.panorama.shortlist import shortlist
+from inlier.images.panorama.verdicts import Pair
 
 
 class Partition:

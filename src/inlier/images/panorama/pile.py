@@ -9,8 +9,9 @@ import numpy as np
 
 from inlier.errors import InputError
 from inlier.images.panorama.grouping import group
-from inlier.images.panorama.links import EFFORTS, MIN_MATCHES, Linker, Progress
+from inlier.images.panorama.links import EFFORTS, Linker, Progress
 from inlier.images.panorama.photos import Photo, is_path
+from inlier.images.panorama.verdicts import MIN_MATCHES
 from inlier.images.reading import ImageLike
 
 KEPT_IMAGES = 32  # In a pile no larger, small files stay in memory once decoded.
