@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from inlier.models.absolute_pose import AbsolutePose as AbsolutePose
     from inlier.models.affine import Affine as Affine
     from inlier.models.circle import Circle as Circle
+    from inlier.models.cone import Cone as Cone
+    from inlier.models.cylinder import Cylinder as Cylinder
     from inlier.models.ellipse import Ellipse as Ellipse
     from inlier.models.fundamental import Fundamental as Fundamental
     from inlier.models.homography import Homography as Homography
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from inlier.models.similarity import Rigid as Rigid
     from inlier.models.similarity import Similarity as Similarity
     from inlier.models.similarity import Translation as Translation
+    from inlier.models.sphere import Sphere as Sphere
     from inlier.models.spline import Spline as Spline
     from inlier.scale.batch import fit_batch as fit_batch
 
@@ -54,6 +57,8 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
         "AbsolutePose",
         "Affine",
         "Circle",
+        "Cone",
+        "Cylinder",
         "Ellipse",
         "Fundamental",
         "Homography",
@@ -65,6 +70,7 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
         "RelativePose",
         "Rigid",
         "Similarity",
+        "Sphere",
         "Spline",
         "Translation",
     ),

@@ -80,6 +80,10 @@ class Model:
         """A reason why a vector in working units, with these variances of its free directions, says too little."""
         return None
 
+    def unsupported(self, inliers: Array, residuals: Array) -> str | None:
+        """A reason why these inliers, a sample as (n, coordinates), would fit other models of its kind as well."""
+        return None
+
     @classmethod
     def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
         """The fit to return, after weighing rivals that a search would miss. It may add warnings or raise `NoFit`.

@@ -18,6 +18,7 @@ from inlier.fitting.result import Fit
 
 CLOSER_LOOK = 8 * WORKING_ROWS  # Rows for a second search, where the first sample showed nothing.
 STUCK_SHARE = 0.5
+SURVEYED_INLIERS = 512
 
 _REFUSALS = {
     CHANCE: "chance explains the best one, which holds {inliers} of them ({alarms:.2g} as good are expected in "
@@ -56,7 +57,20 @@ def conclude(request: Request, problem: Problem, fit: Fit[Any]) -> Fit[Any]:
         variances = job.noise**2 * np.einsum("ij,ij->j", whitener, whitener)
         if doubt := request.model.undetermined(problem.view(job.vector, job.size), variances):
             raise not_determined(request, doubt, fit)
+    if job.testable and (doubt := lack_of_support(request, fit)):
+        raise not_determined(request, doubt, fit)
     return fit
+
+
+def lack_of_support(request: Request, fit: Fit[Any]) -> str | None:
+    """What `Model.unsupported` says of the fit's inliers."""
+    if request.model.unsupported is Model.unsupported or fit.dof <= 0:
+        return None
+    rows = np.flatnonzero(fit.inliers)
+    if len(rows) > SURVEYED_INLIERS:
+        rows = rows[np.random.default_rng(0).integers(len(rows), size=SURVEYED_INLIERS)]
+    coordinates = request.geometry.columns - request.geometry.extras
+    return fit.model.unsupported(request.table[:coordinates, rows].T, fit.residuals[rows])
 
 
 def _run(request: Request, problem: Problem) -> tuple[Problem, Any]:

@@ -49,7 +49,7 @@ def fit_patches(points: np.ndarray, neighbours: np.ndarray) -> Patches:
 
 
 @routine
-def _eigenvalues(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> Triple:
+def eigenvalues(xx: float, yy: float, zz: float, xy: float, xz: float, yz: float) -> Triple:
     """Of a symmetric 3 x 3 matrix, ascending, by the trigonometric solution of its cubic (Smith 1961)."""
     mean = (xx + yy + zz) / 3
     xx, yy, zz = xx - mean, yy - mean, zz - mean
@@ -63,7 +63,7 @@ def _eigenvalues(xx: float, yy: float, zz: float, xy: float, xz: float, yz: floa
 
 
 @routine
-def _across(a: Triple, b: Triple, c: Triple) -> Triple:
+def perpendicular(a: Triple, b: Triple, c: Triple) -> Triple:
     """A unit vector at right angles to three that span no more than a plane."""
     best = (0.0, 0.0, 0.0)
     for candidate in (cross(a, b), cross(a, c), cross(b, c)):
@@ -95,8 +95,8 @@ def _fit_patches(
         # At unit trace the cubic neither overflows nor underflows, whatever the units.
         trace = xx + yy + zz if xx + yy + zz > 0 else 1.0
         xx, yy, zz, xy, xz, yz = xx / trace, yy / trace, zz / trace, xy / trace, xz / trace, yz / trace
-        values = _eigenvalues(xx, yy, zz, xy, xz, yz)
-        normal = _across((xx - values[0], xy, xz), (xy, yy - values[0], yz), (xz, yz, zz - values[0]))
+        values = eigenvalues(xx, yy, zz, xy, xz, yz)
+        normal = perpendicular((xx - values[0], xy, xz), (xy, yy - values[0], yz), (xz, yz, zz - values[0]))
         centers[patch, 0], centers[patch, 1], centers[patch, 2] = cx, cy, cz
         for axis in range(3):
             normals[patch, axis] = normal[axis]

@@ -4,6 +4,8 @@ from inlier.engine.model import Model
 from inlier.models.absolute_pose import AbsolutePose
 from inlier.models.affine import Affine
 from inlier.models.circle import Circle
+from inlier.models.cone import Cone
+from inlier.models.cylinder import Cylinder
 from inlier.models.ellipse import Ellipse
 from inlier.models.fundamental import Fundamental
 from inlier.models.homography import Homography
@@ -14,6 +16,7 @@ from inlier.models.polynomial import Polynomial
 from inlier.models.pure_rotation import PureRotation
 from inlier.models.relative_pose import RelativePose
 from inlier.models.similarity import Rigid, Similarity, Translation
+from inlier.models.sphere import Sphere
 from inlier.models.spline import Spline
 
 MODELS: dict[str, type[Model]] = {
@@ -26,6 +29,9 @@ MODELS: dict[str, type[Model]] = {
         Plane,
         Circle,
         Ellipse,
+        Sphere,
+        Cylinder,
+        Cone,
         Translation,
         Rigid,
         Similarity,
