@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from inlier.fitting.api import fit as fit
     from inlier.fitting.many.api import fit_all as fit_all
     from inlier.fitting.many.result import Structures as Structures
+    from inlier.fitting.orthogonal import Orthogonal as Orthogonal
+    from inlier.fitting.quantiles import Quantile as Quantile
     from inlier.fitting.ransac import Ransac as Ransac
     from inlier.fitting.ransac import trials as trials
     from inlier.fitting.result import Fit as Fit
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from inlier.models.affine import Affine as Affine
     from inlier.models.circle import Circle as Circle
     from inlier.models.cone import Cone as Cone
+    from inlier.models.curve import Curve as Curve
     from inlier.models.cylinder import Cylinder as Cylinder
     from inlier.models.ellipse import Ellipse as Ellipse
     from inlier.models.fundamental import Fundamental as Fundamental
@@ -51,6 +54,8 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "inlier.fitting.api": ("fit",),
     "inlier.fitting.many.api": ("fit_all",),
     "inlier.fitting.many.result": ("Structures",),
+    "inlier.fitting.orthogonal": ("Orthogonal",),
+    "inlier.fitting.quantiles": ("Quantile",),
     "inlier.fitting.ransac": ("Ransac", "trials"),
     "inlier.fitting.result": ("Fit",),
     "inlier.models": (
@@ -61,6 +66,7 @@ _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
         "Cylinder",
         "Ellipse",
         "Fundamental",
+        "Curve",
         "Homography",
         "Line",
         "Linear",

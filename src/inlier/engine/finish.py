@@ -20,7 +20,7 @@ from inlier.engine.job import (
     sandwich_matrices,
 )
 from inlier.engine.mixture import least_background, mixture_boundary
-from inlier.engine.optimiser import solve_normal
+from inlier.engine.optimiser import solve_within_bounds
 from inlier.engine.requests import ask, copy_vector, measure, move, reframe
 from inlier.engine.sums import accumulate, clear_sums, find_leverages
 from inlier.engine.working_set import load_stretch
@@ -59,7 +59,7 @@ def read_noise(job: Job) -> None:
 def absorb(job: Job) -> bool:
     """Take a Newton step from the `sums` of all rows, and say whether the fit has settled."""
     delta, mass, sigma = np.empty(job.free), job.inlier_mass, job.sigma
-    gain = solve_normal(job, 0.0, delta)
+    gain = solve_within_bounds(job, delta)
     whitener, fading, lost = floats_at(job.whitener, (job.free, job.free)), sandwich_matrices(job)[0], 0.0
     for direction in range(job.free):
         for a in range(direction + 1):

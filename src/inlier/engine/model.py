@@ -93,6 +93,11 @@ class Model:
         """
         return fit
 
+    @classmethod
+    def options_for(cls, start: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The options, completed by what only a start can tell."""
+        return options
+
     def starting_vector(self, setup: Setup, *arrays: Array) -> Array:
         """This model's vector with the constants of `setup`."""
         own = self.encode(*arrays)

@@ -1,15 +1,20 @@
 """The one Levenberg-Marquardt. A robust loss enters as weights, which stay fixed within a step."""
 
+import math
+
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, address_of, floats_at, stage
-from inlier.engine.job import INLIER_MASS, SCALAR_SUMS, WEIGHT_TOTAL, Job, normal_matrix
+from inlier.compiled import REORDERED, Floats, address_of, floats_at, routine, stage
+from inlier.engine.job import INLIER_MASS, SCALAR_SUMS, UNSCALED, WEIGHT_TOTAL, Job, normal_matrix
 from inlier.engine.requests import copy_vector, measure, move
 from inlier.engine.steps import find_limits, free_step, limited_step
 from inlier.engine.sums import accumulate, clear_sums
 
-FIRST_DAMPING, DAMPING_FACTOR, ATTEMPTS = 1e-4, 10.0, 12
+FIRST_DAMPING, LEAST_DAMPING, ATTEMPTS = 1e-4, 1e-18, 12
+FASTEST_RELIEF = 0.1  # Of the damping, after a step that gained what it promised.
 COST_ROUNDING = 1e-12
+HELD = 1e40  # The damping of a direction that a bound blocks.
+PATIENCE = 3
 
 
 @stage
@@ -29,30 +34,90 @@ def weighted_cost(job: Job) -> float:
 
 
 @stage
-def iterate(job: Job) -> bool:
-    """Weigh the measured rows, take one step that lowers their cost, and measure them again.
+def _solve_stiffened(job: Job, damping: float, scales: Floats, held: Floats, delta: Floats) -> float:
+    """`solve_normal` with `damping` times `scales` added to the diagonal, and no move in the `held` directions."""
+    normal, diagonal = normal_matrix(job), np.empty(job.free)
+    for entry in range(job.free):
+        diagonal[entry] = normal[entry, entry]
+        normal[entry, entry] += (damping + HELD * held[entry]) * scales[entry]
+    promised = solve_normal(job, 0.0, delta)
+    for entry in range(job.free):
+        normal[entry, entry] = diagonal[entry]
+        delta[entry] *= 1 - held[entry]
+        promised += damping * scales[entry] * delta[entry] * delta[entry]
+    return promised
 
-    Returns whether such a step was found.
+
+@routine(inline=True)
+def _steps_plainly(job: Job) -> bool:
+    """Whether the free directions are known to be the vector's first entries, in the user's own units."""
+    return job.scaling == UNSCALED
+
+
+@stage
+def _hold_blocked(job: Job, delta: Floats, held: Floats) -> bool:
+    """Hold each direction in which the cost falls but a bound stopped the step to `trial`, and say if there was one."""
+    vector, trial, found = floats_at(job.vector, job.free), floats_at(job.trial, job.free), False
+    for entry in range(job.free):
+        is_stopped = trial[entry] == vector[entry] != vector[entry] + delta[entry]
+        if is_stopped and delta[entry] * normal_matrix(job)[job.free, entry] < 0:
+            held[entry], found = 1.0, True
+    return found
+
+
+@stage
+def solve_within_bounds(job: Job, delta: Floats) -> float:
+    """The undamped `solve_normal`, among the directions that no bound blocks. It uses up `trial`."""
+    gain = solve_normal(job, 0.0, delta)
+    if _steps_plainly(job):
+        held, scales = np.zeros(job.free), np.empty(job.free)
+        for entry in range(job.free):
+            scales[entry] = normal_matrix(job)[entry, entry]
+        while move(job, job.vector, address_of(delta), job.trial) and _hold_blocked(job, delta, held):
+            gain = _solve_stiffened(job, 0.0, scales, held, delta)
+    return gain
+
+
+@stage
+def _advance(job: Job, scales: Floats) -> bool:
+    """`iterate`, with each direction damped by the largest curvature that `scales` has seen along it.
+
+    A parameter whose effect is fading therefore stays damped, and does not run off to where it has none.
     """
     clear_sums(job)
     accumulate(job, False)
-    sums, delta = floats_at(job.sums, SCALAR_SUMS), np.empty(job.free)
+    sums, scratch = floats_at(job.sums, SCALAR_SUMS), np.zeros(2 * job.free)
+    delta, held = scratch[: job.free], scratch[job.free :]
     job.inlier_mass, job.weight_total = sums[INLIER_MASS] + 1e-9, sums[WEIGHT_TOTAL] + 1e-9
     job.cost, moved = normal_matrix(job)[job.free, job.free], False
+    for entry in range(job.free):
+        scales[entry] = max(scales[entry], normal_matrix(job)[entry, entry])
     rounding = COST_ROUNDING * job.cost + job.weight_total * (1e-15 * job.unit) ** 2
-    for _ in range(ATTEMPTS):
-        promised = solve_normal(job, job.damping, delta)
+    attempts, growth, achieved, promised, is_holding = 0, 4.0, 1.0, 0.0, False
+    while attempts < ATTEMPTS:
+        is_plain = not (job.damping or is_holding)
+        promised = (
+            solve_normal(job, 0.0, delta) if is_plain else _solve_stiffened(job, job.damping, scales, held, delta)
+        )
         if move(job, job.vector, address_of(delta), job.trial):
+            if _steps_plainly(job) and _hold_blocked(job, delta, held):
+                is_holding = True
+                continue
             measure(job, job.trial, 0, job.count)
             cost = weighted_cost(job)
             if cost <= job.cost + rounding:
+                achieved = (job.cost - cost) / promised if promised > rounding else 1.0
                 job.cost, moved = cost, True
                 break
         if not promised > rounding:
             break
-        job.damping = max(job.damping * DAMPING_FACTOR, FIRST_DAMPING)
-    job.gain = solve_normal(job, 0.0, delta) if job.damping else promised
-    job.damping = job.damping / DAMPING_FACTOR if moved and job.damping > 1e-12 else 0.0
+        job.damping = job.damping * growth if job.damping else FIRST_DAMPING
+        attempts, growth = attempts + 1, 2 * growth
+    job.gain = _solve_stiffened(job, 0.0, scales, held, delta) if job.damping else promised
+    # Nielsen's rule: the damping follows how much of its promise the step kept.
+    job.damping *= max(1 - (2 * achieved - 1) ** 3, FASTEST_RELIEF)
+    if not moved or job.damping < LEAST_DAMPING or promised > 0.999 * job.gain:
+        job.damping = FIRST_DAMPING if moved and achieved < 0.25 else 0.0
     if moved:
         copy_vector(job, job.vector, job.trial)
     else:
@@ -61,11 +126,32 @@ def iterate(job: Job) -> bool:
 
 
 @stage
-def minimise(job: Job, loss: int, tolerance: float, rounds: int) -> bool:
-    """Descend from `vector` until a step promises under `tolerance` of the cost, and say whether it got there."""
-    job.loss, job.damping = loss, 0.0
+def iterate(job: Job) -> bool:
+    """Weigh the measured rows, take one step that lowers their cost, and measure them again.
+
+    Returns whether such a step was found.
+    """
+    return _advance(job, np.zeros(job.free))
+
+
+@stage
+def minimise_from(job: Job, loss: int, damping: float, tolerance: float, rounds: int) -> bool:
+    """`minimise`, with this damping for the first step."""
+    job.loss, job.damping = loss, damping
+    scales, least_gain, idle = np.zeros(job.free), math.inf, 0
     measure(job, job.vector, 0, job.count)
     for _ in range(rounds):
-        if not iterate(job) or job.gain <= tolerance * job.cost + job.weight_total * (1e-15 * job.unit) ** 2:
+        if not _advance(job, scales) or job.gain <= tolerance * job.cost + job.weight_total * (1e-15 * job.unit) ** 2:
+            return True
+        # Rounding in the residuals or their slopes puts a floor under the promise.
+        idle += least_gain <= job.gain < 100 * COST_ROUNDING * job.cost + job.weight_total * job.rounding**2
+        least_gain = min(least_gain, job.gain)
+        if idle >= PATIENCE:
             return True
     return False
+
+
+@stage
+def minimise(job: Job, loss: int, tolerance: float, rounds: int) -> bool:
+    """Descend from `vector` until a step promises under `tolerance` of the cost, and say whether it got there."""
+    return minimise_from(job, loss, 0.0, tolerance, rounds)

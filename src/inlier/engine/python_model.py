@@ -3,34 +3,34 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from inlier.engine.arrays import Array
-from inlier.engine.geometry import ERRORS, JACOBIANS, SOLVE, STEP
+from inlier.engine.differences import differentiate, sizes_of
+from inlier.engine.geometry import ERRORS, JACOBIANS, LIMITS, REFRAME, SOLVE, STEP, UNCLAMPED
 from inlier.engine.job import BLOCK, Job
 
-RELATIVE_STEP = 6e-6  # The cube root of the machine's precision, which is best for central differences.
-LEAST_CHANGE = 1e-8  # Of the data's size: a smaller change of the errors would be mostly rounding.
-WIDENINGS = 4
+NEARLY_SETTLED = 1e-7  # Of the cost: from here on, the error of a one-sided difference could show in the result.
 
 
-def _at(address: int, length: int) -> Array:
-    return np.frombuffer(memoryview((ctypes.c_double * length).from_address(address)))
+@lru_cache(maxsize=256)
+def _at(address: int, *shape: int) -> Array:
+    """A view owns nothing, so it may be kept beyond the life of the memory."""
+    length = int(np.prod(shape))
+    return np.frombuffer(memoryview((ctypes.c_double * length).from_address(address))).reshape(shape)
 
 
 def _read_blocks(address: int, width: int, count: int) -> Array:
     if count <= BLOCK:
-        return _at(address, width * BLOCK).reshape(width, BLOCK)[:, :count].copy()
-    blocks = -(-count // BLOCK)
-    return (
-        _at(address, blocks * width * BLOCK).reshape(blocks, width, BLOCK).swapaxes(0, 1).reshape(width, -1)[:, :count]
-    )
+        return _at(address, width, BLOCK)[:, :count].copy()
+    return _at(address, -(-count // BLOCK), width, BLOCK).swapaxes(0, 1).reshape(width, -1)[:, :count]
 
 
 def _write_blocks(address: int, values: Array) -> None:
     (width, count), whole = values.shape, values.shape[1] // BLOCK
-    blocks = _at(address, -(-count // BLOCK) * width * BLOCK).reshape(-1, width, BLOCK)
+    blocks = _at(address, -(-count // BLOCK), width, BLOCK)
     if whole:
         blocks[:whole] = values[:, : whole * BLOCK].reshape(width, whole, BLOCK).swapaxes(0, 1)
     if count % BLOCK:
@@ -48,55 +48,51 @@ class PythonRoutines:
     solve : (rows) -> list of vectors
     errors : (vector, rows) -> (residual_size, n), or (n,)
     clamp : (vector) -> the nearest vector that keeps the constraints
+    slopes : (vector, rows, precise) -> (residual_size, free, n), or (free, n)
+        The derivative of `errors`, which by default is found by differences. Unless `precise`, 6 digits will do.
     """
 
     solve: Callable[[Array], list[Array]]
     errors: Callable[[Array, Array], Array]
-    clamp: Callable[[Array], Array] = lambda vector: vector
+    clamp: Callable[[Array], Array] | None = None
+    slopes: Callable[[Array, Array, bool], Array] | None = None
 
     def __call__(self, request: int, job_address: int, model: int, given: int, result: int, count: int) -> int:
+        if request in (LIMITS, REFRAME):
+            return 0
         job = Job.from_address(job_address)
-        vector = _at(model, job.size).copy()
+        if request == STEP:
+            moved = _at(result, job.size)
+            moved[: job.free] += _at(given, job.free)
+            if self.clamp and count != UNCLAMPED:
+                moved[:] = self.clamp(moved.copy())
+            return int(abs(sum(moved.tolist())) < np.inf)
         with np.errstate(all="ignore"):  # The search tries wild models as a matter of course.
             if request == SOLVE:
-                sample = _at(given, job.sample_size * job.columns).reshape(-1, job.columns).T.copy()
-                return self._write_vectors(job, self.solve(sample)[: job.solutions], result)
-            if request == STEP:
-                vector[: job.free] += _at(given, job.free)
-                return self._write_vectors(job, [self.clamp(vector)], result)
+                vectors = self.solve(_at(given, job.sample_size, job.columns).T.copy())[: job.solutions]
+                finite = [vector for vector in vectors if np.isfinite(vector).all()]
+                for index, vector in enumerate(finite):
+                    _at(result + 8 * index * job.size, len(vector))[:] = vector
+                return len(finite)
             if request in (ERRORS, JACOBIANS) and count:
-                rows = _read_blocks(given, job.columns, count)
-                if not np.isfinite(rows).all():  # The engine ignores these rows, so any good one may stand in.
-                    finite = np.isfinite(rows).all(axis=0)
-                    if not finite.any():
+                rows, vector = _read_blocks(given, job.columns, count), _at(model, job.size).copy()
+                if not job.usable == job.length == job.held and not np.isfinite(rows).all():
+                    is_finite = np.isfinite(rows).all(axis=0)
+                    if not is_finite.any():
                         return 0
-                    rows = np.where(finite, rows, rows[:, [finite.argmax()]])
+                    rows = np.where(is_finite, rows, rows[:, [is_finite.argmax()]])  # The engine ignores these rows.
                 values = self.errors(vector, rows) if request == ERRORS else self._differentiate(job, vector, rows)
                 _write_blocks(result, values.reshape(-1, count))
         return 0
 
-    @staticmethod
-    def _write_vectors(job: Job, vectors: list[Array], address: int) -> int:
-        finite = [vector for vector in vectors if np.isfinite(vector).all()]
-        for index, vector in enumerate(finite):
-            _at(address + 8 * index * job.size, len(vector))[:] = vector
-        return len(finite)
-
     def _differentiate(self, job: Job, vector: Array, rows: Array) -> Array:
-        """Central differences. A step grows until it shows, since a parameter near 0 says nothing of its scale."""
-        slopes = np.empty((job.residual_size, job.free, rows.shape[1]))
-        visible = LEAST_CHANGE * np.abs(rows[job.split : job.coordinates]).max()
-        for index in range(job.free):
-            step = RELATIVE_STEP * (abs(vector[index]) or 1.0)
-            for _ in range(WIDENINGS):
-                ahead, behind = vector.copy(), vector.copy()
-                ahead[index] += step
-                behind[index] -= step
-                ahead, behind = self.clamp(ahead), self.clamp(behind)
-                change = self.errors(ahead, rows) - self.errors(behind, rows)
-                largest = np.abs(change).max()
-                if not largest < visible:
-                    break
-                step *= min(10 * visible / largest, 1e6)
-            slopes[:, index] = change / (ahead[index] - behind[index] or 1.0)
-        return slopes
+        precise = 0 < job.gain < NEARLY_SETTLED * job.cost + job.count * (1e3 * job.rounding) ** 2
+        if self.slopes:
+            return self.slopes(vector, rows, precise)
+
+        def values(at: Array) -> Array:
+            return np.ravel(self.errors(at, rows))
+
+        sizes = sizes_of(rows[job.split : job.coordinates])
+        slopes = differentiate(values, vector, values(vector), sizes, precise, self.clamp, job.free)
+        return slopes.reshape(job.free, job.residual_size, -1).swapaxes(0, 1)

@@ -11,7 +11,9 @@ from inlier.engine.model import Configured, Model
 from inlier.errors import InputError
 from inlier.fitting.automatic import fit_auto
 from inlier.fitting.losses import M_LOSSES, fit_least_squares, fit_m_estimator
+from inlier.fitting.orthogonal import Orthogonal
 from inlier.fitting.out_of_core import fit_out_of_core, is_lazy
+from inlier.fitting.quantiles import Quantile
 from inlier.fitting.ransac import Ransac
 from inlier.fitting.request import Request, suggestion
 from inlier.fitting.result import Fit
@@ -23,6 +25,8 @@ Method = Callable[[Request], Fit[Any]]
 METHODS: dict[str, Method] = {
     "auto": fit_auto,
     "ls": fit_least_squares,
+    "tls": Orthogonal(),
+    "l1": Quantile(0.5),
     **{name: partial(fit_m_estimator, method=name) for name in M_LOSSES},
     "ransac": Ransac(),
 }

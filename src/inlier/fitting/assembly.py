@@ -18,6 +18,8 @@ from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 from inlier.fitting.uncertainty import Uncertainty
 
+UNDETERMINED = "The data do not determine every parameter: some columns are combinations of the others."
+
 
 def not_determined(request: Request, reason: str | None = None, best: Fit[Any] | None = None) -> NoFit:
     reason = reason or request.model.degenerate_when
@@ -97,5 +99,5 @@ def _warnings(request: Request, problem: Problem) -> list[str]:
     if job.at_limit:
         warnings.append(f"The {request.model.name} rests on a limit that was given; the data alone would go beyond it.")
     if job.rank < job.free:
-        warnings.append("The data do not determine every parameter: some columns are combinations of the others.")
+        warnings.append(UNDETERMINED)
     return warnings

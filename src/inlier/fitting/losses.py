@@ -66,14 +66,17 @@ def descend(request: Request, problem: Problem, loss: int) -> None:
         raise NoFit(f"The fit of a {request.model.name} did not converge in {ROUNDS} steps. Give a better `start`.")
 
 
-def finish(request: Request, problem: Problem, method: str, boundary: float, variance: float | None) -> Fit[Any]:
+def finish(
+    request: Request, problem: Problem, method: str, boundary: float, variance: float | None, is_summed: bool = False
+) -> Fit[Any]:
     """The `Fit` of a job whose working set is the whole table. `boundary` is in working units."""
     job = problem.job
     if job.rank < job.free and job.family != REGRESSION:
         job.verdict = DEGENERATE
     raise_if_hopeless(request, problem)
-    clear_sums(job)
-    accumulate(job, variance is None)
+    if not is_summed:
+        clear_sums(job)
+        accumulate(job, variance is None)
     job.cutoff = boundary
     publish(job)
     return assemble(request, problem, problem.labels(), method, variance)
@@ -82,12 +85,18 @@ def finish(request: Request, problem: Problem, method: str, boundary: float, var
 def fit_least_squares(request: Request, method: str = "ls") -> Fit[Any]:
     refuse_threshold(request, method)
     problem = load_all_rows(request)
-    job = problem.job
     find_start(request, problem)
     descend(request, problem, LEAST_SQUARES)
+    return finish_least_squares(request, problem, method)
+
+
+def finish_least_squares(request: Request, problem: Problem, method: str) -> Fit[Any]:
+    job = problem.job
     dof = job.residual_size * job.count - job.rank
     job.noise = math.sqrt(job.cost / dof) if dof > 0 else 0.0
-    return finish(request, problem, method, math.inf, job.noise**2)
+    return finish(
+        request, problem, method, math.inf, job.noise**2, is_summed=True
+    )  # The last step was too short to matter.
 
 
 def loss_weights(loss: int, squared: Array, cutoff: float) -> Array:

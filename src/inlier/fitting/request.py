@@ -1,5 +1,6 @@
 """A call to `fit`, checked and put into the engine's terms."""
 
+import copy
 import difflib
 import inspect
 import math
@@ -11,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from inlier.engine.arrays import Array, as_numbers, stack_columns
+from inlier.engine.geometry import Geometry
 from inlier.engine.model import Configured, Model
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.errors import InputError
@@ -104,6 +106,8 @@ class Request:
         if not isinstance(seed, int | Integral):
             raise InputError(f"`seed` must be a whole number, but is {seed!r}.")
         self.threshold, self.seed = threshold, int(seed)
+        if start is not None:
+            self.options = self.model.options_for(start, self.options)
         self.arrays = self.model.convert(data)
         self.names = None if type(data[0]) is np.ndarray else _column_names(data, self.arrays)
         self.setup = self.model.setup(*self.arrays, **self.options)
@@ -155,6 +159,20 @@ class Request:
             views[id(array)] = self.table[start] if stop == start + 1 else self.table[start:stop].T
             start = stop
         return tuple([views[id(array)] if id(array) in views else array.astype(float) for array in self.arrays])
+
+    def with_options(self, options: Mapping[str, Any]) -> "Request":
+        """The same call with other options, which must keep the table as it is."""
+        other = copy.copy(self)
+        other.options, other.setup = options, self.model.setup(*self.arrays, **options)
+        other.geometry, other.vector, _ = other.setup
+        return other
+
+    def label(self, geometry: Geometry, vector: Array, threshold: float) -> tuple[Array, Any]:
+        """The residuals and the inliers of a raw vector."""
+        problem = Problem(geometry, self.table, vector)
+        problem.weigh(self.root_weights)
+        problem.job.raw_boundary = threshold
+        return problem.labels()
 
     def result(self, model: Model, residuals: Array, *fields: Any) -> Fit[Any]:
         """The `Fit` of a method that ran no job. `fields` are those from `inliers` to `method`."""

@@ -5,6 +5,7 @@ from inlier.models.absolute_pose import AbsolutePose
 from inlier.models.affine import Affine
 from inlier.models.circle import Circle
 from inlier.models.cone import Cone
+from inlier.models.curve import Curve
 from inlier.models.cylinder import Cylinder
 from inlier.models.ellipse import Ellipse
 from inlier.models.fundamental import Fundamental
@@ -25,6 +26,7 @@ MODELS: dict[str, type[Model]] = {
         Linear,
         Polynomial,
         Spline,
+        Curve,
         Line,
         Plane,
         Circle,

@@ -1,8 +1,11 @@
 """y = intercept + X @ coef."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +17,8 @@ from inlier.engine.job import REGRESSION, SCALE_PER_COLUMN
 from inlier.engine.model import Setup, require_width
 from inlier.errors import InputError
 from inlier.linalg.dense import solve_square
-from inlier.models.regression import Regression
+from inlier.linalg.design import Design
+from inlier.models.regression import LinearInParameters
 
 MOST_PREDICTORS = 2000
 MOST_UNROLLED_PREDICTORS = 2
@@ -22,8 +26,11 @@ LEAST_PIVOT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Regression):
+class Linear(LinearInParameters):
     """A linear regression on one predictor or several. The residual is `y - model(X)`.
+
+    The option `intercept=False` makes it pass through the origin. `ridge` adds that many times the sum of the
+    squared `coef` to the sum of the squared residuals; the intercept is not penalised.
 
     Examples
     --------
@@ -37,6 +44,7 @@ class Linear(Regression):
     name = "linear"
     data_names = ("X", "y")
     degenerate_when = "the predictors do not vary"
+    has_local_basis = False
 
     def __call__(self, x: ArrayLike) -> Array:
         """Predict at `x`: any shape for one predictor, else (..., p)."""
@@ -52,7 +60,9 @@ class Linear(Regression):
         return np.column_stack([np.ones(len(values)), values])
 
     @classmethod
-    def setup(cls, x: Array, y: Array, *, intercept: bool = True) -> Setup:  # type: ignore[override]
+    def setup(cls, x: Array, y: Array, *, intercept: bool = True, ridge: float = 0) -> Setup:  # type: ignore[override]
+        if not (isinstance(ridge, int | Real) and 0 <= ridge < math.inf):
+            raise InputError(f"`ridge` must be a number from 0 up, but is {ridge!r}.")
         require_width(cls, y, "y", 1)
         predictors = require_width(cls, x, "X", 1, MOST_PREDICTORS)
         return Setup(_geometry(predictors, bool(intercept)), np.zeros(predictors + 1), (x, y))
@@ -64,6 +74,22 @@ class Linear(Regression):
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
         return cls(vector[-1], vector[:-1])
+
+    @classmethod
+    def design(cls, table: Array, root_weights: Array | None, options: Mapping[str, Any]) -> Design:
+        return Design(table, root_weights, 1, bool(options.get("intercept", True)), float(options.get("ridge", 0)))
+
+    @classmethod
+    def from_terms(cls, design: Design, local: Array, raw: Array) -> Self:
+        return cls(raw[0], raw[1:])
+
+    def to_terms(self, design: Design, inner: Array) -> Array:
+        constants = inner[:, 0] + inner[:, 1:] @ design.center
+        return np.column_stack([constants, inner[:, 1:] / design.scale]) * design.y_scale
+
+    @classmethod
+    def term_names(cls, design: Design, columns: Sequence[str] | None) -> list[str]:
+        return ["intercept", *(columns[:-1] if columns else (f"X[:, {index}]" for index in range(design.terms - 1)))]
 
 
 # The vector is the coefficients, then the intercept.

@@ -1,10 +1,11 @@
 """y as a polynomial in x."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,20 +16,23 @@ from inlier.engine.geometry import Geometry, Routines, affordable_trials
 from inlier.engine.job import REGRESSION, SCALE_PER_COLUMN
 from inlier.engine.model import Setup, require_width
 from inlier.errors import InputError
-from inlier.models.regression import Regression
+from inlier.linalg.design import Design
+from inlier.models.regression import LinearInParameters
 
-MOST_DEGREE = 20
+DEFAULT_DEGREE, MOST_DEGREE = 2, 20
 MOST_UNROLLED_DEGREE = 3
 LEAST_GAP = 1e-9
 SURVEYED_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial(Regression):
+class Polynomial(LinearInParameters):
     """A polynomial with `coef` in ascending powers of raw x. The residual is `y - model(x)`.
 
     Far from x = 0, raw coefficients lose most of their digits when summed. A fitted model therefore also keeps
     `local_coef`, for powers of `(x - origin) / width`, and evaluates those.
+
+    The option `degree` is 2 by default. With "auto" it is the lowest that the data do not speak against.
 
     Examples
     --------
@@ -44,6 +48,7 @@ class Polynomial(Regression):
     name = "polynomial"
     data_names = ("x", "y")
     degenerate_when = "x takes too few distinct values for this degree"
+    has_local_basis = True
 
     def __post_init__(self) -> None:
         if self.local_coef is None:
@@ -67,11 +72,13 @@ class Polynomial(Regression):
         return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True)
 
     @classmethod
-    def setup(cls, x: Array, y: Array, *, degree: int = 2) -> Setup:  # type: ignore[override]
+    def setup(cls, x: Array, y: Array, *, degree: int | str = DEFAULT_DEGREE) -> Setup:  # type: ignore[override]
         require_width(cls, x, "x", 1)
         require_width(cls, y, "y", 1)
-        if not isinstance(degree, Integral) or not 0 <= degree <= MOST_DEGREE:
-            raise InputError(f"`degree` must be a whole number from 0 to {MOST_DEGREE}, but is {degree!r}.")
+        if isinstance(degree, str) and degree == "auto":
+            degree = DEFAULT_DEGREE  # Until the choice among `nested_options` is made.
+        if not isinstance(degree, int | Integral) or not 0 <= degree <= MOST_DEGREE:
+            raise InputError(f'`degree` must be a whole number from 0 to {MOST_DEGREE} or "auto", but is {degree!r}.')
         surveyed = sorted(v for v in x[:: len(x) // SURVEYED_ROWS + 1, 0].tolist() if math.isfinite(v)) or [0.0]
         low, high = surveyed[len(surveyed) // 10], surveyed[-1 - len(surveyed) // 10]
         vector = np.zeros(degree + 3)
@@ -79,8 +86,9 @@ class Polynomial(Regression):
         return Setup(_geometry(int(degree)), vector, (x, y))
 
     def encode(self, x: Array, y: Array) -> Setup:  # type: ignore[override]
-        vector = np.append(self.local_coef, [self.origin, self.width])
-        return self.setup(x, y, degree=self.degree)._replace(vector=vector)
+        require_width(Polynomial, x, "x", 1)
+        require_width(Polynomial, y, "y", 1)
+        return Setup(_geometry(self.degree), np.concatenate([self.local_coef, (self.origin, self.width)]), (x, y))
 
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
@@ -95,6 +103,27 @@ class Polynomial(Regression):
 
     def with_parameters(self, params: ArrayLike) -> Self:
         return type(self)(**self.split_parameters(params))
+
+    @classmethod
+    def design(cls, table: Array, root_weights: Array | None, options: Mapping[str, Any]) -> Design:
+        return Design(table, root_weights, int(options.get("degree", DEFAULT_DEGREE)))
+
+    @classmethod
+    def from_terms(cls, design: Design, local: Array, raw: Array) -> Self:
+        return cls(raw, local / design.y_scale, design.center[0], 1 / design.scale[0])
+
+    def to_terms(self, design: Design, inner: Array) -> Array:
+        shift, factor = (design.center[0] - self.origin) / self.width, 1 / (design.scale[0] * self.width)
+        return np.array([_substitute(row, shift, factor) for row in inner.tolist()]) * design.y_scale
+
+    @classmethod
+    def term_names(cls, design: Design, columns: Sequence[str] | None) -> list[str]:
+        x = columns[0] if columns else "x"
+        return ["constant", x, *(f"{x}^{power}" for power in range(2, design.terms))]
+
+    @classmethod
+    def nested_options(cls, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+        return [{"degree": degree} for degree in range(MOST_DEGREE + 1)] if options.get("degree") == "auto" else []
 
 
 def _substitute(coef: list[float], shift: float, factor: float) -> list[float]:

@@ -1,13 +1,15 @@
 """What the models of y as a function of x have in common."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.engine.arrays import Array
 from inlier.engine.model import Model
+from inlier.linalg.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +32,33 @@ class Regression(Model):
     def deviation(self, x: ArrayLike, spread: Array) -> Array:
         """The standard error of each prediction, where `spread @ spread.T` is the inner parameters' covariance."""
         return np.linalg.norm(self.slopes(x) @ spread, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearInParameters(Regression):
+    """A regression with a design matrix, which gives least squares, quantiles and ridge their exact optimum."""
+
+    route = "design"
+    has_local_basis: ClassVar[bool]  # Whether the inner parameters of `from_terms` are local ones, or else raw.
+
+    @classmethod
+    def design(cls, table: Array, root_weights: Array | None, options: Mapping[str, Any]) -> Design:
+        raise NotImplementedError
+
+    @classmethod
+    def from_terms(cls, design: Design, local: Array, raw: Array) -> Self:
+        """The model with these coefficients of the design's terms."""
+        raise NotImplementedError
+
+    def to_terms(self, design: Design, inner: Array) -> Array:
+        """The design's local coefficients for each row of `inner`, which holds inner parameters like this model's."""
+        raise NotImplementedError
+
+    @classmethod
+    def term_names(cls, design: Design, columns: Sequence[str] | None) -> list[str]:
+        raise NotImplementedError
+
+    @classmethod
+    def nested_options(cls, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Where the options leave the number of terms open, those for one term, for two, and so on."""
+        return []

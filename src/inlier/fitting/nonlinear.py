@@ -1,0 +1,181 @@
+"""Models that have no closed-form solver: find a start, and accept only a fit that has converged."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.engine.job import CAUCHY, FAR, LEAST_SQUARES
+from inlier.engine.optimiser import minimise, minimise_from
+from inlier.engine.problem import WORKING_ROWS, Problem
+from inlier.engine.requests import measure
+from inlier.engine.working_set import focus
+from inlier.errors import NoFit
+from inlier.fitting.assembly import UNDETERMINED
+from inlier.fitting.losses import (
+    M_LOSSES,
+    ROUNDS,
+    finish_least_squares,
+    fit_least_squares,
+    load_all_rows,
+    median_scale,
+    refuse_threshold,
+)
+from inlier.fitting.request import Request
+from inlier.fitting.result import Fit
+
+TOLERANCE = 1e-16  # Of the cost: the last step then moves each parameter by 1e-8 standard errors per root row.
+SCOUTING_ROUNDS, SCOUTING_TOLERANCE = 60, 1e-5
+DAMPINGS = (1e-3, 1e2)
+STALLED = 1e-3  # In variances of the noise: a descent that stops with more to gain has met a wall, not a minimum.
+
+
+class Attempt(NamedTuple):
+    vector: Array
+    cost: float
+    fault: str | None
+
+
+def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[Any]]) -> Fit[Any]:
+    routines: Any = request.geometry.routines
+    if run is fit_least_squares:
+        refuse_threshold(request, "ls")
+    problem = load_all_rows(request)
+    if run is fit_least_squares:
+        _descend_to_least_squares(request, problem)
+        fit = finish_least_squares(request, problem, "ls")
+    else:
+        if getattr(run, "name", None) == "tls":
+            _descend_to_least_squares(request, problem)
+        else:
+            _descend_robustly(request, problem)
+        routines.bound.anchor = request.vector = _vector(problem).copy()
+        request.has_start = True
+        fit = run(request)
+        _require_minimum(request, problem, fit)
+    return fit if routines.bound.bounds is None else _note_bounds(fit, routines)
+
+
+def _vector(problem: Problem) -> Array:
+    return problem.view(problem.job.vector, problem.job.size)
+
+
+def _starts(request: Request, robust: bool) -> list[Array]:
+    routines: Any = request.geometry.routines
+    given = request.vector if request.has_start else None
+    return routines.bound.starts(routines.names, request.usable(), given, robust, request.seed)
+
+
+def _fault(problem: Problem, has_converged: bool) -> str | None:
+    """Why the end of a descent is no result."""
+    job = problem.job
+    if not (math.isfinite(job.cost + job.gain) and job.weight_total > 0.5):
+        return "the function or its slope is not finite there"
+    if job.loss == LEAST_SQUARES and job.weight_total < job.count - 0.5:
+        return "the function is not finite for some rows"
+    if job.rank < job.free:
+        return "some parameters have no effect there, or the same effect as others"
+    if not has_converged:
+        return "the parameters kept moving"
+    if job.gain > STALLED * job.cost / job.count + job.count * (100 * job.rounding) ** 2:
+        return "it stopped where the function is not smooth, or at the edge of where it is defined"
+    return None
+
+
+def _failure(request: Request, vector: Array, fault: str | None, best: Fit[Any] | None = None) -> NoFit:
+    names = request.geometry.routines.names  # type: ignore[union-attr]
+    place = ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, vector, strict=True))
+    return NoFit(
+        f"The fit of this {request.model.name} did not converge to a minimum. At best it reached {place}, but {fault}. "
+        "Give a better `start` or `bounds`, or choose a function that these data determine.",
+        best,
+    )
+
+
+def _attempt(problem: Problem, start: Array, damping: float, tolerance: float, rounds: int) -> Attempt:
+    job = problem.job
+    _vector(problem)[:], job.gain = start, 0.0
+    fault = _fault(problem, minimise_from(job, LEAST_SQUARES, damping, tolerance, rounds))
+    is_whole = job.weight_total > job.count - 0.5 and math.isfinite(job.cost)
+    return Attempt(_vector(problem).copy(), job.cost if is_whole else math.inf, fault)
+
+
+def _best(attempts: Iterable[Attempt], problem: Problem) -> Attempt:
+    """The first that has the least cost, and among those a sound one. A minimum above a failure is only a local one."""
+    attempts, job = list(attempts), problem.job
+    bar = min(attempt.cost for attempt in attempts) * (1 + 1e-4) + job.count * job.rounding**2
+    return min((attempt for attempt in attempts if attempt.cost <= bar), key=lambda attempt: attempt.fault is not None)
+
+
+def _descend_to_least_squares(request: Request, problem: Problem) -> None:
+    """From the user's start, boldly and then with care. Other starts are tried where there is none, or it fails."""
+    job, attempts = problem.job, []
+    for damping in DAMPINGS if request.has_start else ():
+        attempts.append(_attempt(problem, request.vector, damping, TOLERANCE, ROUNDS))
+        if attempts[-1].fault is None and _best(attempts, problem) is attempts[-1]:
+            return
+    focus(job, WORKING_ROWS)
+    scouts = [
+        _attempt(problem, start, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS)
+        for start in _starts(request, False) or [request.vector]
+    ]
+    focus(job, job.held)
+    tidy = request.geometry.routines.bound.tidy  # type: ignore[union-attr]
+    attempts.append(_attempt(problem, tidy(_best(scouts, problem).vector), DAMPINGS[0], TOLERANCE, ROUNDS))
+    if (best := _best(attempts[::-1], problem)).fault:
+        raise _failure(request, best.vector, best.fault)
+    if best is not attempts[-1]:
+        _attempt(problem, best.vector, 0.0, TOLERANCE, ROUNDS)
+
+
+def _descend_robustly(request: Request, problem: Problem) -> None:
+    """Leave a vector near the structure, for the method to begin from."""
+    job, ends = problem.job, []
+    focus(job, WORKING_ROWS)
+    squared = problem.view(job.squared, job.count)
+
+    def descend(start: Array) -> None:
+        _vector(problem)[:], has_converged = start, False
+        measure(job, job.vector, 0, job.count)
+        for _ in range(3):
+            job.cutoff = M_LOSSES["cauchy"][1] * max(median_scale(squared, 1), job.rounding)
+            has_converged = minimise_from(job, CAUCHY, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS // 3)
+        is_sound = has_converged and job.rank == job.free and squared.max() < FAR
+        ends.append((_vector(problem).copy(), squared.copy(), is_sound))
+
+    if request.has_start:
+        descend(request.vector)
+        descend(_attempt(problem, request.vector, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS).vector)
+    if not (ends and all(is_sound for _, _, is_sound in ends[:1])):
+        for start in _starts(request, True) or [request.vector]:
+            descend(start)
+    scale = max(min(median_scale(squares, 1) for _, squares, _ in ends), 1e3 * job.rounding)
+    best = min(ends, key=lambda end: np.log(end[1] + scale * scale).sum() - end[2])
+    _vector(problem)[:] = request.geometry.routines.bound.tidy(best[0])  # type: ignore[union-attr]
+    focus(job, job.held)
+
+
+def _require_minimum(request: Request, problem: Problem, fit: Fit[Any]) -> None:
+    """The other methods stop after so many steps. Check that there is a minimum for them to have been near."""
+    job = problem.job
+    if not np.isfinite(fit.residuals[fit.inliers]).all():
+        raise _failure(request, fit.params, "the function is not finite for some rows", fit)
+    _vector(problem)[:] = fit.params
+    focus(job, WORKING_ROWS)
+    job.cutoff = max(min(fit.threshold, 10 * fit.noise or math.inf, 1e50), job.rounding)
+    loss = M_LOSSES["tukey" if math.isfinite(fit.threshold) else "cauchy"][0]
+    has_converged = minimise(job, loss, STALLED / job.count / 10, ROUNDS // 4)
+    if UNDETERMINED in fit.warnings:
+        job.rank = 0
+    if fault := _fault(problem, has_converged):
+        raise _failure(request, fit.params, fault, fit)
+
+
+def _note_bounds(fit: Fit[Any], routines: Any) -> Fit[Any]:
+    is_held = (fit.params == routines.bound.bounds).any(axis=0)
+    if is_held.any():
+        names = ", ".join(np.array(routines.names)[is_held])
+        fit.warnings.append(f"The fit rests on the bounds of {names}. The error bars take no account of bounds.")
+    return fit

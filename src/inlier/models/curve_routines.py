@@ -1,0 +1,153 @@
+"""A curve's function, bound to one data set, as routines for the engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.engine.differences import differentiate, sizes_of
+from inlier.engine.python_model import PythonRoutines
+from inlier.errors import InputError
+from inlier.models.curve_forms import Look, Named
+from inlier.models.curve_starts import GENERATIONS, ROWS, StartSearch, around
+
+NEWTON_STEPS, HALVINGS = 5, 3
+
+
+def call(function: Callable[..., Any], x: Array, params: Array) -> Array:
+    """One float for each row of `x`."""
+    values = function(x, *params)
+    if type(values) is np.ndarray and values.shape == x.shape[:1] and values.dtype == float:
+        return values
+    values = np.asarray(values)
+    if values.dtype.kind not in "fiub" or values.shape not in ((), (len(x),), (len(x), 1)):
+        raise InputError(
+            f"`function` must return one real number for each of the {len(x)} rows, but returned {values.dtype} of "
+            f"shape {values.shape}. Several predictors arrive as the columns of x: x[:, 0], x[:, 1] and so on."
+        )
+    return np.broadcast_to(values.astype(float).ravel(), len(x))
+
+
+class BoundFunction:
+    """The engine asks for shuffled parts of the rows, and a row's last column is its number among the finite ones.
+
+    A function may look at other rows, as `x - x[0]` or a convolution does. It therefore gets all of x, in order,
+    unless a trial shows that a part alone gives the same values.
+    """
+
+    def __init__(self, function: Callable[..., Any], x: Array, y: Array, bounds: Array | None, named: Named | None):
+        self.function, self.bounds, self.named = function, bounds, named
+        self.x, self.y = np.array(x[:, 0] if x.shape[1] == 1 else x, float, order="F"), y[:, 0].astype(float)
+        self.numbers = np.arange(float(len(x)))
+        if not np.isfinite(self.x).all():
+            finite = np.isfinite(x).all(axis=1)
+            self.x, self.y, self.numbers = self.x[finite], self.y[finite], np.maximum(finite.cumsum() - 1.0, 0.0)
+        self.x.setflags(write=False)
+        self.anchor: Array | None = None  # Where the solution of a sample sets out from.
+        self.is_rowwise: bool | None = None
+        self._last: tuple[bytes, Array] = (b"", self.y)
+
+    @cached_property
+    def sizes(self) -> tuple[float, float]:
+        return sizes_of(self.y[np.isfinite(self.y)])
+
+    def clamp(self, vector: Array) -> Array:
+        return vector if self.bounds is None else np.minimum(np.maximum(vector, self.bounds[0]), self.bounds[1])
+
+    def _on_all(self, vector: Array) -> Array:
+        return call(self.function, self.x, vector)
+
+    def _remembered(self, vector: Array) -> Array:
+        """The slopes are nearly always asked for where the errors just were."""
+        if (key := vector.tobytes()) != self._last[0]:
+            self._last = key, self._on_all(vector).copy()
+        return self._last[1]
+
+    def _takes_parts(self, vector: Array) -> bool:
+        if self.is_rowwise is None:
+            whole, part = self._remembered(vector), slice(len(self.x) * 2 // 3, len(self.x) // 4, -2)
+            if np.isfinite(whole).all() and np.ptp(whole) > 0:
+                try:
+                    self.is_rowwise = np.array_equal(call(self.function, self.x[part].copy("F"), vector), whole[part])
+                except Exception:  # Such as a mismatch with an array of its own. A true fault shows on all rows too.
+                    self.is_rowwise = False
+        return bool(self.is_rowwise)
+
+    def predictor(self, numbers: Any, vector: Array) -> Callable[[Array], Array]:
+        """The function of the parameters alone, for these rows."""
+        if self._takes_parts(vector):
+            x = np.asfortranarray(self.x[numbers])
+            return lambda at: call(self.function, x, at)
+        return lambda at: self._on_all(at)[numbers]
+
+    def errors(self, vector: Array, rows: Array) -> Array:
+        numbers = rows[-1].astype(np.intp)
+        if 2 * len(numbers) > len(self.x):
+            return rows[-2] - self._remembered(vector)[numbers]
+        return rows[-2] - self.predictor(numbers, vector)(vector)
+
+    def slopes(self, vector: Array, rows: Array, precise: bool) -> Array:
+        numbers, clamp = rows[-1].astype(np.intp), None if self.bounds is None else self.clamp
+        if 2 * len(numbers) > len(self.x):
+            whole = differentiate(self._on_all, vector, self._remembered(vector), self.sizes, precise, clamp)
+            return -whole.take(numbers, axis=1)
+        predict = self.predictor(numbers, vector)
+        return -differentiate(predict, vector, predict(vector), self.sizes, precise, clamp)
+
+    def solve(self, rows: Array) -> list[Array]:
+        """Newton's method through the sample, from the anchor. The search polishes what is near enough."""
+        if self.anchor is None:
+            return []
+        vector, y, predict = self.anchor, rows[-2], self.predictor(rows[-1].astype(np.intp), self.anchor)
+        values, clamp = predict(vector), None if self.bounds is None else self.clamp
+        for _ in range(NEWTON_STEPS):
+            misses, slopes = y - values, differentiate(predict, vector, values, self.sizes, False, clamp)
+            try:
+                step, cost = np.linalg.solve(slopes.T, misses), misses @ misses
+            except np.linalg.LinAlgError:
+                return []
+            for halving in range(HALVINGS):
+                values = predict(moved := self.clamp(vector + step / 3**halving))
+                if (left := (y - values) @ (y - values)) < cost:
+                    break
+            else:
+                break
+            vector = moved
+            if left < (1e-5 * self.sizes[1]) ** 2:
+                break
+        return [vector]
+
+    def starts(self, names: tuple[str, ...], usable: Any, given: Array | None, robust: bool, seed: int) -> list[Array]:
+        """Vectors to descend from, best first: near the `given` one, or else from the look of the `usable` rows."""
+        rng, numbers = np.random.default_rng(seed % 2**62), self.numbers[usable].astype(np.intp)
+        look = Look(np.atleast_2d(self.x[numbers].T), self.y[numbers], rng)
+        known = self.named.draws if self.named else {}
+        draws = [known.get(name) for name in names] if given is None else [around(value or 1.0) for value in given]
+        bounds = np.outer([-np.inf, np.inf], np.ones(len(names))) if self.bounds is None else self.bounds
+        chosen = numbers if len(numbers) <= ROWS else rng.choice(numbers, ROWS, replace=False)
+        with np.errstate(all="ignore"):
+            for _ in range(20 if self.is_rowwise is None and len(chosen) < len(self.x) else 0):
+                self._takes_parts(self.clamp(look.anything(len(names))))
+            predict = self.predictor(chosen, self.clamp(np.ones(len(names))))
+            search = StartSearch(predict, self.y[chosen], look, draws, bounds)
+            if given is not None:
+                return [search.complete(given[None], robust)[0][0], *search.best(6, robust, GENERATIONS)]
+            if self.named:
+                return search.best(3, robust, 1)
+            return [*search.best(6, robust, GENERATIONS), self.clamp(np.ones(len(names)))]
+
+    def tidy(self, vector: Array) -> Array:
+        tidied = np.array(self.named.tidy(*vector)) if self.named else vector
+        return tidied if np.array_equal(self.clamp(tidied), tidied) else vector
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CurveRoutines(PythonRoutines):
+    """`source` is the formula or the user's function."""
+
+    bound: BoundFunction
+    source: Any
+    names: tuple[str, ...]

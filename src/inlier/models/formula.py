@@ -1,0 +1,158 @@
+"""Formulas as text. Each is parsed and checked against a list of what is allowed; none is ever run as code."""
+
+import ast
+import difflib
+import operator
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inlier.engine.arrays import Array
+from inlier.errors import InputError
+
+MOST_CHARACTERS, MOST_DEPTH, MOST_PARAMETERS = 2000, 100, 100
+
+Term = Callable[[Array, tuple[Any, ...]], Any]  # Of the predictors and the parameters.
+
+
+def _special(name: str) -> Callable[[Any], Any]:
+    def function(value: Any) -> Any:
+        from scipy import special
+
+        return getattr(special, name)(value)
+
+    return function
+
+
+_NUMPY_NAMES = "exp expm1 log log1p log2 log10 sqrt cbrt abs sign sinc sin cos tan sinh cosh tanh"
+_INVERSES = {prefix + name: "arc" + name for name in _NUMPY_NAMES.split()[-6:] for prefix in ("a", "arc")}
+FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
+    **{name: (getattr(np, name), 1) for name in _NUMPY_NAMES.split()},
+    **{name: (getattr(np, own), 1) for name, own in (_INVERSES | {"ln": "log"}).items()},
+    **{name: (_special(name), 1) for name in ("erf", "erfc", "gamma")},
+    **{name: (getattr(np, name), 2) for name in ("hypot", "minimum", "maximum", "arctan2", "power")},
+    "min": (np.minimum, 2),
+    "max": (np.maximum, 2),
+    "atan2": (np.arctan2, 2),
+    "pow": (np.power, 2),
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_EXAMPLE = 'A formula such as "a*exp(-x/tau)+c" holds numbers, names, + - * / ** ^, brackets and common functions.'
+
+
+class Formula(NamedTuple):
+    """`names` are the parameters in the order of their first use, and `predictors` the fewest columns of x."""
+
+    term: Term
+    names: tuple[str, ...]
+    predictors: int
+    is_numbered: bool
+
+    def __call__(self, x: Array, *params: Any) -> Any:
+        return self.term(x, params)
+
+
+@lru_cache(maxsize=64)
+def parse(text: str) -> Formula:
+    """The function that a formula stands for. `x`, or `x1`, `x2` and so on, are the predictors.
+
+    Examples
+    --------
+    >>> formula = parse("y = a*x^2 + b")
+    >>> formula.names, formula(np.arange(3.0), 2.0, 1.0)
+    (('a', 'b'), array([1., 3., 9.]))
+    """
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"A formula may have {MOST_CHARACTERS} characters, but this has {len(text)}.")
+    source = re.sub(r"^(y|f\(x\)) ?=", "", " ".join(text.split())).strip()
+    source = source.translate({ord("^"): "**", ord("\N{MINUS SIGN}"): "-", ord("\N{MIDDLE DOT}"): "*"})
+    source = re.sub(r"\b(np|numpy|math)\.", "", re.sub(r"\blambda\b", "lambda_", source))
+    if stray := re.search(r"[^\w .,+\-*/()]|(?<![\w.])[\d.]+(?![eE][-+]?\d)[^\W\d]+", source):
+        raise InputError(f"The formula {text!r:.80} may not hold {stray[0]!r:.20}. {_EXAMPLE}")
+    try:
+        tree = ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError(f"The formula {text!r:.80} is not well formed. Check the brackets. {_EXAMPLE}") from None
+    reader = _Reader(not re.search(r"\bx\b", source))  # Beside a plain x, x1 is a parameter, as x0 is.
+    term = reader.read(tree, 0)
+    if not reader.predictors:
+        raise InputError(
+            f"The formula {text!r:.80} does not depend on x. Call the predictor x, or several x1, x2 and so on."
+        )
+    if not 0 < len(reader.names) <= MOST_PARAMETERS:
+        raise InputError(f"A formula needs 1 to {MOST_PARAMETERS} parameters to fit, but has {len(reader.names)}.")
+    return Formula(term, tuple(reader.names), reader.predictors, reader.is_numbered)
+
+
+class _Reader:
+    """Turns each allowed node into a function. Numbers are NumPy's, so an overflow gives infinity and takes no time."""
+
+    def __init__(self, is_numbered: bool) -> None:
+        self.names: list[str] = []
+        self.predictors, self.is_numbered = 0, is_numbered
+
+    def read(self, node: ast.expr, depth: int) -> Term:
+        if depth > MOST_DEPTH:
+            raise InputError(f"This formula nests more than {MOST_DEPTH} operations. Pass a Python function instead.")
+        match node:
+            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool) and value < 1e308:
+                return _constant(value)
+            case ast.Name(id=name):
+                return self._name(name)
+            case ast.BinOp(left=ast.Name(id="e"), op=ast.Pow(), right=power) if not isinstance(power, ast.Constant):
+                return self._apply(np.exp, [power], depth)  # Anywhere else, e is a parameter like a to d.
+            case ast.BinOp(op=kind) if type(kind) in _OPERATORS:
+                return self._apply(_OPERATORS[type(kind)], [node.left, node.right], depth)
+            case ast.UnaryOp(op=kind) if type(kind) in _OPERATORS:
+                return self._apply(_OPERATORS[type(kind)], [node.operand], depth)
+            case ast.Call(func=ast.Name(id=name), keywords=[]):
+                return self._apply(_function(name, len(node.args)), node.args, depth)
+        raise InputError(f"This formula holds something that is not allowed ({type(node).__name__}). {_EXAMPLE}")
+
+    def _apply(self, function: Callable[..., Any], nodes: list[ast.expr], depth: int) -> Term:
+        first, *rest = [self.read(node, depth + 1) for node in nodes]
+        if not rest:
+            return lambda x, params: function(first(x, params))
+        second = rest[0]
+        return lambda x, params: function(first(x, params), second(x, params))
+
+    def _name(self, name: str) -> Term:
+        if name in ("pi", "π"):
+            return _constant(np.pi)
+        if name == "x" or (self.is_numbered and re.fullmatch(r"x[1-9][0-9]{0,3}", name)):
+            column = int(name[1:] or 1) - 1
+            self.predictors = max(self.predictors, column + 1)
+            return lambda x, params: x if x.ndim == 1 else x[:, column]
+        if name.startswith("_") or name == "y" or (name in FUNCTIONS and name not in ("gamma", "min", "max", "power")):
+            raise InputError(f'"{name:.40}" cannot be the name of a parameter. {_EXAMPLE}')
+        if name not in self.names:
+            self.names.append(name)
+        index = self.names.index(name)
+        return lambda x, params: params[index]
+
+
+def _constant(value: float) -> Term:
+    number = np.float64(value)
+    return lambda x, params: number
+
+
+def _function(name: str, arguments: int) -> Callable[..., Any]:
+    if name not in FUNCTIONS:
+        close = difflib.get_close_matches(name.lower(), FUNCTIONS, n=1)
+        remedy = f'Did you mean "{close[0]}"?' if close else "To multiply, write *."
+        raise InputError(f'A formula has no function "{name:.40}". {remedy} It has: {", ".join(FUNCTIONS)}.')
+    function, needed = FUNCTIONS[name]
+    if arguments != needed:
+        raise InputError(f'The function "{name}" takes {needed} argument{"s" * (needed > 1)}, but has {arguments}.')
+    return function
