@@ -20,6 +20,7 @@ from inlier.errors import InputError, NoFit
 COMMANDS = {
     "fit": "Fit a model to a table, and find its outliers.",
     "apply": "Predict or transform with a saved fit.",
+    "segment": "Find every plane, line or other structure in a cloud or a table.",
     "register": "Lay one point cloud onto another.",
     "track": "Smooth a path through noise, gaps and wild points.",
     "stitch": "Find and stitch every panorama in a pile of photographs.",

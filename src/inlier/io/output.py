@@ -25,6 +25,16 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         pass
 
 
+def remove_drafts(paths: Iterable[PathLike]) -> None:
+    """Remove what killed processes left of their drafts of these files."""
+    targets = set(map(Path, paths))
+    for folder in {target.parent for target in targets}:
+        for draft in folder.glob(f".{'[0-9a-f]' * 12}.*"):
+            if folder / draft.name.split(".", 2)[2] in targets:
+                with suppress(OSError):
+                    draft.unlink()
+
+
 @contextmanager
 def _draft(target: Path, inputs: Iterable[PathLike]) -> Iterator[Path]:
     draft = target.parent / f".{uuid.uuid4().hex[:12]}.{target.name}"

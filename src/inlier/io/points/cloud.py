@@ -1,6 +1,6 @@
 """What every point format is read into and written from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -19,6 +19,12 @@ MAX_GROWTH_IN_SINGLE = 8
 def blocks(rows: int) -> Iterator[slice]:
     """Cut rows into runs that fit the processor's cache and leave room for Ctrl-C."""
     return (slice(start, min(start + ROWS_PER_BLOCK, rows)) for start in range(0, rows, ROWS_PER_BLOCK))
+
+
+def label_name(fields: Iterable[str]) -> str:
+    """A name for the labels that none of the fields has."""
+    taken = {name.lower() for name in fields}
+    return next(name for k in count(1) if (name := "label" if k == 1 else f"label_{k}") not in taken)
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,6 @@ class Cloud:
         """The names of the coordinates and then of the normals, in threes."""
         return [name for names in (AXES, *NORMALS) for name in self._spelled(names)]
 
-    def free_name(self) -> str:
-        """A name for the labels that no field has."""
-        taken = {name.lower() for name in self.fields}
-        return next(name for k in count(1) if (name := "label" if k == 1 else f"label_{k}") not in taken)
-
     def labelled(self, labels: np.ndarray) -> "Cloud":
         labels = np.asarray(labels)
         if labels.shape != (len(self),) or labels.dtype.kind not in "biu":
@@ -78,7 +79,7 @@ class Cloud:
                 f"The labels must be {len(self)} integers, one for each point of the file, "
                 f"but these are {labels.dtype} of shape {labels.shape}."
             )
-        return replace(self, fields=self.fields | {self.free_name(): labels.astype(np.int32)})
+        return replace(self, fields=self.fields | {label_name(self.fields): labels.astype(np.int32)})
 
     def moved(self, matrix: np.ndarray) -> "Cloud":
         """Apply a rigid 4 x 4 matrix to the points, and its rotation to their normals."""

@@ -11,7 +11,7 @@ import numpy as np
 from inlier.errors import InputError
 from inlier.io.output import PathLike, whole_file
 from inlier.io.points import arrays, las, pcd, ply, tables
-from inlier.io.points.cloud import AXES, Cloud
+from inlier.io.points.cloud import AXES, Cloud, label_name
 
 
 class Format(NamedTuple):
@@ -78,7 +78,7 @@ def write_points(
     with ExitStack() as outputs:
         draft = outputs.enter_context(whole_file(path, inputs))
         if labels is not None:
-            place, labelled = cloud.free_name(), cloud.labelled(labels)
+            place, labelled = label_name(cloud.fields), cloud.labelled(labels)
             if kind.write is arrays.write_scan:
                 numbers, place = (labelled.fields[place] + 1).astype("<u4"), str(path.with_suffix(".label"))
                 numbers.tofile(outputs.enter_context(whole_file(place, inputs)))
@@ -101,6 +101,12 @@ def check_point_format(path: PathLike) -> Format:
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise InputError(f"Cannot tell the format of {path} from its name. End it with one of {', '.join(FORMATS)}.")
     return FORMATS[suffix]
+
+
+def default_name(source: PathLike) -> str:
+    """The name for a copy in another folder: its own, or that of a CSV file if its format is only ever read."""
+    source = Path("rows" if source == "-" else source)
+    return source.name if source.suffix.lower() in FORMATS else f"{source.stem}.csv"
 
 
 def _read(path: Path) -> Cloud:
