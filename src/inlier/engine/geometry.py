@@ -14,11 +14,12 @@ from inlier.engine.job import BLOCK, COMMON_SCALE, Job
 SOLVE, ERRORS, JACOBIANS, STEP, REFRAME, LIMITS = range(6)
 BALL, MIDDLE, REACH = range(3)
 UNCLAMPED = 1  # As the count of a STEP.
+NO_SOLVER = -1  # As the answer to SOLVE: the engine then solves the sample from the start, by Newton's method.
 DEFAULT_MAX_TRIALS = 200_000
 SOLVER_BUDGET, LEAST_MAX_TRIALS = 2e7, 100
 
 _POINTER = types.CPointer(types.float64)
-_SIGNATURE = types.int64(types.int64, types.int64, _POINTER, _POINTER, _POINTER, types.int64)
+KERNEL_SIGNATURE = types.int64(types.int64, types.int64, _POINTER, _POINTER, _POINTER, types.int64)
 _SIZE_NAMES = ("columns", "sample_size", "residual_size", "free", "size", "solutions")
 _COLUMNS, _SAMPLE_SIZE, _RESIDUAL_SIZE, _FREE, _SIZE, _SOLUTIONS = (
     getattr(Job, name).offset // 8 for name in _SIZE_NAMES
@@ -84,13 +85,20 @@ class Routines:
     limits: Callable[[Floats, Matrix], bool] = _unlimited
 
 
+@dataclass(frozen=True, eq=False)
+class BlockKernels:
+    """A C function that answers the requests for many blocks at once. `address` compiles or loads it."""
+
+    address: Callable[[], int]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Geometry:
     """A model at one size. Make each once, since it holds its compiled code.
 
     Attributes
     ----------
-    routines : Routines, or a Python function that answers the same requests (see `python_model`)
+    routines : Routines, BlockKernels, or a Python function that answers the same requests (see `python_model`)
     family : REGRESSION, SHAPE or MATCHES
         Decides what chance looks like.
     columns : int
@@ -111,7 +119,7 @@ class Geometry:
         Compile the sizes in, so that loops over a row unroll. Otherwise one compilation serves all sizes.
     """
 
-    routines: Routines | Callable[..., int] = field(repr=False)
+    routines: Routines | BlockKernels | Callable[..., int] = field(repr=False)
     family: int
     columns: int
     sample_size: int
@@ -140,6 +148,8 @@ class Geometry:
         if isinstance(self.routines, Routines):
             sizes = tuple(getattr(self, name) * self.fixed_sizes for name in _SIZE_NAMES)
             job.kernels, job.blocks_per_call = _compile(self.routines, sizes), 1
+        elif isinstance(self.routines, BlockKernels):
+            job.kernels, job.blocks_per_call = self.routines.address(), 8
         else:
             job.python_kernels, job.blocks_per_call = id(self.routines), 256  # A call into Python is dear.
         return job
@@ -208,5 +218,5 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
     if (routines, sizes) not in _ADDRESSES:
         parts = (residual.__module__.rpartition(".")[2], solve.__name__, residual.__name__, step.__name__, *sizes)
         kernels.__name__ = kernels.__qualname__ = "_".join(map(str, parts))
-        _ADDRESSES[routines, sizes] = compile_callback(kernels, _SIGNATURE)
+        _ADDRESSES[routines, sizes] = compile_callback(kernels, KERNEL_SIGNATURE)
     return _ADDRESSES[routines, sizes]

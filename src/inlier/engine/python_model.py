@@ -9,7 +9,7 @@ import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.differences import differentiate, sizes_of
-from inlier.engine.geometry import ERRORS, JACOBIANS, LIMITS, REFRAME, SOLVE, STEP, UNCLAMPED
+from inlier.engine.geometry import ERRORS, JACOBIANS, LIMITS, NO_SOLVER, REFRAME, SOLVE, STEP, UNCLAMPED
 from inlier.engine.job import BLOCK, Job
 
 NEARLY_SETTLED = 1e-7  # Of the cost: from here on, the error of a one-sided difference could show in the result.
@@ -46,13 +46,14 @@ class PythonRoutines:
     Attributes
     ----------
     solve : (rows) -> list of vectors
+        With None, a sample is solved from the start by Newton's method.
     errors : (vector, rows) -> (residual_size, n), or (n,)
     clamp : (vector) -> the nearest vector that keeps the constraints
     slopes : (vector, rows, precise) -> (residual_size, free, n), or (free, n)
         The derivative of `errors`, which by default is found by differences. Unless `precise`, 6 digits will do.
     """
 
-    solve: Callable[[Array], list[Array]]
+    solve: Callable[[Array], list[Array]] | None
     errors: Callable[[Array, Array], Array]
     clamp: Callable[[Array], Array] | None = None
     slopes: Callable[[Array, Array, bool], Array] | None = None
@@ -69,6 +70,8 @@ class PythonRoutines:
             return int(abs(sum(moved.tolist())) < np.inf)
         with np.errstate(all="ignore"):  # The search tries wild models as a matter of course.
             if request == SOLVE:
+                if self.solve is None:
+                    return NO_SOLVER
                 vectors = self.solve(_at(given, job.sample_size, job.columns).T.copy())[: job.solutions]
                 finite = [vector for vector in vectors if np.isfinite(vector).all()]
                 for index, vector in enumerate(finite):

@@ -3,7 +3,9 @@
 import math
 
 from inlier.compiled import Indices, floats_at, integers_at, routine, stage
+from inlier.engine.geometry import NO_SOLVER
 from inlier.engine.job import BLOCK, Job
+from inlier.engine.newton import solve_by_newton
 from inlier.engine.randomness import random_below, random_share
 from inlier.engine.requests import solve_sample
 
@@ -50,4 +52,5 @@ def propose(job: Job, picks: Indices) -> int:
     else:
         _pick_distinct(job, job.count, picks)
         load_sample(job, picks)
-    return solve_sample(job)
+    found = solve_sample(job)
+    return solve_by_newton(job) if found == NO_SOLVER else found

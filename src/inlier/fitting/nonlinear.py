@@ -39,7 +39,6 @@ class Attempt(NamedTuple):
 
 
 def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[Any]]) -> Fit[Any]:
-    routines: Any = request.geometry.routines
     if run is fit_least_squares:
         refuse_threshold(request, "ls")
     problem = load_all_rows(request)
@@ -51,21 +50,30 @@ def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[An
             _descend_to_least_squares(request, problem)
         else:
             _descend_robustly(request, problem)
-        routines.bound.anchor = request.vector = _vector(problem).copy()
-        request.has_start = True
+        request.vector, request.has_start = problem.view(problem.job.vector, problem.job.size).copy(), True
         fit = run(request)
         _require_minimum(request, problem, fit)
-    return fit if routines.bound.bounds is None else _note_bounds(fit, routines)
+    return fit if _form(request).bounds is None else _note_bounds(fit, _form(request))
+
+
+def _form(request: Request) -> Any:
+    """What the model offers this route: `names`, `bounds`, `function`, `starts` and `tidy`."""
+    return request.geometry.routines.form  # type: ignore[union-attr]
 
 
 def _vector(problem: Problem) -> Array:
-    return problem.view(problem.job.vector, problem.job.size)
+    return problem.view(problem.job.vector, problem.job.free)
 
 
 def _starts(request: Request, robust: bool) -> list[Array]:
-    routines: Any = request.geometry.routines
-    given = request.vector if request.has_start else None
-    return routines.bound.starts(routines.names, request.usable(), given, robust, request.seed)
+    given = _given(request)
+    return _form(request).starts(
+        request.arrays, request.usable(), given if request.has_start else None, robust, request.seed
+    ) or [given]
+
+
+def _given(request: Request) -> Array:
+    return request.vector[: request.geometry.free]
 
 
 def _fault(problem: Problem, has_converged: bool) -> str | None:
@@ -85,8 +93,7 @@ def _fault(problem: Problem, has_converged: bool) -> str | None:
 
 
 def _failure(request: Request, vector: Array, fault: str | None, best: Fit[Any] | None = None) -> NoFit:
-    names = request.geometry.routines.names  # type: ignore[union-attr]
-    place = ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, vector, strict=True))
+    place = ", ".join(f"{name} = {value:.4g}" for name, value in zip(_form(request).names, vector, strict=True))
     return NoFit(
         f"The fit of this {request.model.name} did not converge to a minimum. At best it reached {place}, but {fault}. "
         "Give a better `start` or `bounds`, or choose a function that these data determine.",
@@ -113,16 +120,15 @@ def _descend_to_least_squares(request: Request, problem: Problem) -> None:
     """From the user's start, boldly and then with care. Other starts are tried where there is none, or it fails."""
     job, attempts = problem.job, []
     for damping in DAMPINGS if request.has_start else ():
-        attempts.append(_attempt(problem, request.vector, damping, TOLERANCE, ROUNDS))
+        attempts.append(_attempt(problem, _given(request), damping, TOLERANCE, ROUNDS))
         if attempts[-1].fault is None and _best(attempts, problem) is attempts[-1]:
             return
     focus(job, WORKING_ROWS)
     scouts = [
-        _attempt(problem, start, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS)
-        for start in _starts(request, False) or [request.vector]
+        _attempt(problem, start, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS) for start in _starts(request, False)
     ]
     focus(job, job.held)
-    tidy = request.geometry.routines.bound.tidy  # type: ignore[union-attr]
+    tidy = _form(request).tidy
     attempts.append(_attempt(problem, tidy(_best(scouts, problem).vector), DAMPINGS[0], TOLERANCE, ROUNDS))
     if (best := _best(attempts[::-1], problem)).fault:
         raise _failure(request, best.vector, best.fault)
@@ -146,14 +152,14 @@ def _descend_robustly(request: Request, problem: Problem) -> None:
         ends.append((_vector(problem).copy(), squared.copy(), is_sound))
 
     if request.has_start:
-        descend(request.vector)
-        descend(_attempt(problem, request.vector, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS).vector)
+        descend(_given(request))
+        descend(_attempt(problem, _given(request), DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS).vector)
     if not (ends and all(is_sound for _, _, is_sound in ends[:1])):
-        for start in _starts(request, True) or [request.vector]:
+        for start in _starts(request, True):
             descend(start)
     scale = max(min(median_scale(squares, 1) for _, squares, _ in ends), 1e3 * job.rounding)
     best = min(ends, key=lambda end: np.log(end[1] + scale * scale).sum() - end[2])
-    _vector(problem)[:] = request.geometry.routines.bound.tidy(best[0])  # type: ignore[union-attr]
+    _vector(problem)[:] = _form(request).tidy(best[0])
     focus(job, job.held)
 
 
@@ -173,9 +179,9 @@ def _require_minimum(request: Request, problem: Problem, fit: Fit[Any]) -> None:
         raise _failure(request, fit.params, fault, fit)
 
 
-def _note_bounds(fit: Fit[Any], routines: Any) -> Fit[Any]:
-    is_held = (fit.params == routines.bound.bounds).any(axis=0)
+def _note_bounds(fit: Fit[Any], form: Any) -> Fit[Any]:
+    is_held = (fit.params == form.bounds).any(axis=0)
     if is_held.any():
-        names = ", ".join(np.array(routines.names)[is_held])
+        names = ", ".join(np.array(form.names)[is_held])
         fit.warnings.append(f"The fit rests on the bounds of {names}. The error bars take no account of bounds.")
     return fit

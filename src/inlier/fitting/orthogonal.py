@@ -182,7 +182,7 @@ def _fit_function(request: Request, usable: Any, errors: Array, is_known: bool) 
     def slopes(vector: Array, x: Array) -> Array:
         return differentiate(lambda at: value(at, x), vector, value(vector, x), sizes, True, clamp)
 
-    clamp = getattr(request.geometry.routines, "clamp", None)
+    clamp = getattr(getattr(request.geometry.routines, "form", None), "clamp", None)
     solution = _solve(Surface(value, slopes, gradient, clamp), table, errors, model.parameter_vector())
     if solution is None:
         raise _not_converged(request)
@@ -240,7 +240,7 @@ def _solve(surface: Surface, table: Array, errors: Array, start: Array) -> Solut
         return last["slopes"]
 
     routines = PythonRoutines(
-        lambda rows: [],
+        None,
         lambda vector, rows: feet(vector)[1][rows[-1].astype(np.intp)],
         surface.clamp,
         lambda vector, rows, precise: slopes(vector)[:, rows[-1].astype(np.intp)],

@@ -17,12 +17,14 @@ from inlier.engine.job import REGRESSION, UNSCALED
 from inlier.engine.model import Setup, require_width
 from inlier.errors import InputError
 from inlier.models.curve_forms import NAMED
-from inlier.models.curve_routines import BoundFunction, CurveRoutines, call
+from inlier.models.curve_routines import BoundFunction, CalledCurve, Form, TapedCurve, call
 from inlier.models.formula import Formula, parse
 from inlier.models.regression import Regression
+from inlier.models.tape import kernel_address
+from inlier.models.tracing import trace
 
 MOST_PREDICTORS = 2000
-MOST_TRIALS = 400  # A sample takes several steps of Newton's method, in Python.
+MOST_CALLED_TRIALS, MOST_TAPED_TRIALS = 400, 10_000  # A sample takes several steps of Newton's method.
 
 
 class Counted(NamedTuple):
@@ -124,37 +126,32 @@ class Curve(Regression):
                 f"The formula {source!r:.80} takes {evaluate.predictors} of the predictors, but `x` has {predictors}. "
                 "Call a single one x, and several x1, x2 and so on."
             )
-        bound = BoundFunction(evaluate, x, y, _read_bounds(bounds, names), named or None)
-        clamp = None if bound.bounds is None else bound.clamp
-        geometry = Geometry(
-            routines=CurveRoutines(
-                bound.solve, bound.errors, clamp, bound.slopes, bound=bound, source=source, names=names
-            ),
-            family=REGRESSION,
-            columns=predictors + 2,
-            split=predictors,
-            extras=1,
-            sample_size=len(names),
-            free=len(names),
-            size=len(names),
-            scaling=UNSCALED,
-            max_trials=MOST_TRIALS,
+        form = Form(source, evaluate, names, _read_bounds(bounds, names), named or None)
+        start, tape = form.clamp(np.ones(len(names))), trace(evaluate, len(names), predictors)
+        if tape is None:
+            bound = BoundFunction(form, x, y)
+            routines = CalledCurve(None, bound.errors, bound.clamp, bound.slopes, form=form)
+            return Setup(_geometry(routines, predictors, 1, 0), start, (x, y, bound.numbers[:, None]))
+        vector = np.concatenate([start, *form.limits, tape])
+        return Setup(
+            _geometry(TapedCurve(kernel_address, form), predictors, 0, len(vector) - len(start)), vector, (x, y)
         )
-        return Setup(geometry, bound.clamp(np.ones(len(names))), (x, y, bound.numbers[:, None]))
 
     def encode(self, x: Array, y: Array) -> Setup:  # type: ignore[override]
         require_width(Curve, x, "x", self.predictors)
         function = self.function if isinstance(self.function, str) else Counted(self.function, len(self.params))
-        return self.setup(x, y, function=function)._replace(vector=self.params.copy())
+        setup = self.setup(x, y, function=function)
+        setup.vector[: len(self.params)] = self.params
+        return setup
 
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
-        return cls(vector, geometry.routines.source, geometry.split)  # type: ignore[union-attr]
+        return cls(vector[: geometry.free], form_of(geometry).source, geometry.split)
 
     def starting_vector(self, setup: Setup, *arrays: Array) -> Array:
-        if len(self.params) != setup.geometry.size:
-            raise InputError(f"`start` has {len(self.params)} parameters, but the function has {setup.geometry.size}.")
-        return setup.geometry.routines.bound.clamp(self.params.copy())  # type: ignore[union-attr]
+        if len(self.params) != (free := setup.geometry.free):
+            raise InputError(f"`start` has {len(self.params)} parameters, but the function has {free}.")
+        return np.concatenate([form_of(setup.geometry).clamp(self.params), setup.vector[free:]])
 
     def with_parameters(self, params: ArrayLike) -> Self:
         if isinstance(params, Mapping):
@@ -174,6 +171,27 @@ class Curve(Regression):
                 "Pass it again: Fit.from_json(text, function=...)."
             )
         return super().from_description(description)
+
+
+def form_of(geometry: Geometry) -> Form:
+    return geometry.routines.form  # type: ignore[union-attr]
+
+
+def _geometry(routines: CalledCurve | TapedCurve, predictors: int, extras: int, constants: int) -> Geometry:
+    free = len(routines.form.names)
+    return Geometry(
+        routines=routines,
+        family=REGRESSION,
+        columns=predictors + 1 + extras,
+        split=predictors,
+        extras=extras,
+        sample_size=free,
+        free=free,
+        size=free + constants,
+        constants=constants,
+        scaling=UNSCALED,
+        max_trials=MOST_TAPED_TRIALS if constants else MOST_CALLED_TRIALS,
+    )
 
 
 def _resolve(source: Any, count: int | None) -> tuple[Callable[..., Any], tuple[str, ...]]:

@@ -9,12 +9,13 @@ import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.differences import differentiate, sizes_of
+from inlier.engine.geometry import BlockKernels
 from inlier.engine.python_model import PythonRoutines
 from inlier.errors import InputError
 from inlier.models.curve_forms import Look, Named
 from inlier.models.curve_starts import GENERATIONS, ROWS, StartSearch, around
 
-NEWTON_STEPS, HALVINGS = 5, 3
+FINALISTS, ROWWISE_TRIALS = 8, 20
 
 
 def call(function: Callable[..., Any], x: Array, params: Array) -> Array:
@@ -38,24 +39,20 @@ class BoundFunction:
     unless a trial shows that a part alone gives the same values.
     """
 
-    def __init__(self, function: Callable[..., Any], x: Array, y: Array, bounds: Array | None, named: Named | None):
-        self.function, self.bounds, self.named = function, bounds, named
+    def __init__(self, form: "Form", x: Array, y: Array) -> None:
+        self.function, self.clamp = form.function, None if form.bounds is None else form.clamp
         self.x, self.y = np.array(x[:, 0] if x.shape[1] == 1 else x, float, order="F"), y[:, 0].astype(float)
         self.numbers = np.arange(float(len(x)))
         if not np.isfinite(self.x).all():
             finite = np.isfinite(x).all(axis=1)
             self.x, self.y, self.numbers = self.x[finite], self.y[finite], np.maximum(finite.cumsum() - 1.0, 0.0)
         self.x.setflags(write=False)
-        self.anchor: Array | None = None  # Where the solution of a sample sets out from.
         self.is_rowwise: bool | None = None
         self._last: tuple[bytes, Array] = (b"", self.y)
 
     @cached_property
     def sizes(self) -> tuple[float, float]:
         return sizes_of(self.y[np.isfinite(self.y)])
-
-    def clamp(self, vector: Array) -> Array:
-        return vector if self.bounds is None else np.minimum(np.maximum(vector, self.bounds[0]), self.bounds[1])
 
     def _on_all(self, vector: Array) -> Array:
         return call(self.function, self.x, vector)
@@ -66,7 +63,7 @@ class BoundFunction:
             self._last = key, self._on_all(vector).copy()
         return self._last[1]
 
-    def _takes_parts(self, vector: Array) -> bool:
+    def takes_parts(self, vector: Array) -> bool:
         if self.is_rowwise is None:
             whole, part = self._remembered(vector), slice(len(self.x) * 2 // 3, len(self.x) // 4, -2)
             if np.isfinite(whole).all() and np.ptp(whole) > 0:
@@ -78,7 +75,7 @@ class BoundFunction:
 
     def predictor(self, numbers: Any, vector: Array) -> Callable[[Array], Array]:
         """The function of the parameters alone, for these rows."""
-        if self._takes_parts(vector):
+        if self.takes_parts(vector):
             x = np.asfortranarray(self.x[numbers])
             return lambda at: call(self.function, x, at)
         return lambda at: self._on_all(at)[numbers]
@@ -90,64 +87,59 @@ class BoundFunction:
         return rows[-2] - self.predictor(numbers, vector)(vector)
 
     def slopes(self, vector: Array, rows: Array, precise: bool) -> Array:
-        numbers, clamp = rows[-1].astype(np.intp), None if self.bounds is None else self.clamp
+        numbers, clamp = rows[-1].astype(np.intp), self.clamp
         if 2 * len(numbers) > len(self.x):
             whole = differentiate(self._on_all, vector, self._remembered(vector), self.sizes, precise, clamp)
             return -whole.take(numbers, axis=1)
         predict = self.predictor(numbers, vector)
         return -differentiate(predict, vector, predict(vector), self.sizes, precise, clamp)
 
-    def solve(self, rows: Array) -> list[Array]:
-        """Newton's method through the sample, from the anchor. The search polishes what is near enough."""
-        if self.anchor is None:
-            return []
-        vector, y, predict = self.anchor, rows[-2], self.predictor(rows[-1].astype(np.intp), self.anchor)
-        values, clamp = predict(vector), None if self.bounds is None else self.clamp
-        for _ in range(NEWTON_STEPS):
-            misses, slopes = y - values, differentiate(predict, vector, values, self.sizes, False, clamp)
-            try:
-                step, cost = np.linalg.solve(slopes.T, misses), misses @ misses
-            except np.linalg.LinAlgError:
-                return []
-            for halving in range(HALVINGS):
-                values = predict(moved := self.clamp(vector + step / 3**halving))
-                if (left := (y - values) @ (y - values)) < cost:
-                    break
-            else:
-                break
-            vector = moved
-            if left < (1e-5 * self.sizes[1]) ** 2:
-                break
-        return [vector]
 
-    def starts(self, names: tuple[str, ...], usable: Any, given: Array | None, robust: bool, seed: int) -> list[Array]:
-        """Vectors to descend from, best first: near the `given` one, or else from the look of the `usable` rows."""
-        rng, numbers = np.random.default_rng(seed % 2**62), self.numbers[usable].astype(np.intp)
-        look = Look(np.atleast_2d(self.x[numbers].T), self.y[numbers], rng)
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A curve's options, checked. `source` is the formula or the user's function, and `bounds` are (2, k)."""
+
+    source: Any
+    function: Callable[..., Any]
+    names: tuple[str, ...]
+    bounds: Array | None
+    named: Named | None
+
+    @property
+    def limits(self) -> Array:
+        return np.outer([-np.inf, np.inf], np.ones(len(self.names))) if self.bounds is None else self.bounds
+
+    def clamp(self, params: Array) -> Array:
+        return params if self.bounds is None else np.minimum(np.maximum(params, self.bounds[0]), self.bounds[1])
+
+    def tidy(self, params: Array) -> Array:
+        tidied = np.array(self.named.tidy(*params)) if self.named else params
+        return tidied if np.array_equal(self.clamp(tidied), tidied) else params
+
+    def starts(self, data: tuple[Array, ...], usable: Any, given: Array | None, robust: bool, seed: int) -> list[Array]:
+        """Parameters to descend from, best first: near the `given` ones, or else from the look of the `usable` rows."""
+        bound, rng, ones = BoundFunction(self, *data), np.random.default_rng(seed % 2**62), np.ones(len(self.names))
+        numbers = bound.numbers[usable].astype(np.intp)
+        look = Look(np.atleast_2d(bound.x[numbers].T), bound.y[numbers], rng)
         known = self.named.draws if self.named else {}
-        draws = [known.get(name) for name in names] if given is None else [around(value or 1.0) for value in given]
-        bounds = np.outer([-np.inf, np.inf], np.ones(len(names))) if self.bounds is None else self.bounds
+        draws = [known.get(name) for name in self.names] if given is None else [around(own or 1.0) for own in given]
         chosen = numbers if len(numbers) <= ROWS else rng.choice(numbers, ROWS, replace=False)
         with np.errstate(all="ignore"):
-            for _ in range(20 if self.is_rowwise is None and len(chosen) < len(self.x) else 0):
-                self._takes_parts(self.clamp(look.anything(len(names))))
-            predict = self.predictor(chosen, self.clamp(np.ones(len(names))))
-            search = StartSearch(predict, self.y[chosen], look, draws, bounds)
+            for _ in range(ROWWISE_TRIALS if len(chosen) < len(bound.x) else 0):
+                bound.takes_parts(self.clamp(look.anything(len(ones))))
+            search = StartSearch(bound.predictor(chosen, self.clamp(ones)), bound.y[chosen], look, draws, self.limits)
             if given is not None:
-                return [search.complete(given[None], robust)[0][0], *search.best(6, robust, GENERATIONS)]
+                return [search.complete(given[None], robust)[0][0], *search.best(FINALISTS, robust, GENERATIONS)]
             if self.named:
-                return search.best(3, robust, 1)
-            return [*search.best(6, robust, GENERATIONS), self.clamp(np.ones(len(names)))]
-
-    def tidy(self, vector: Array) -> Array:
-        tidied = np.array(self.named.tidy(*vector)) if self.named else vector
-        return tidied if np.array_equal(self.clamp(tidied), tidied) else vector
+                return search.best(FINALISTS // 2, robust, 1)
+            return [*search.best(FINALISTS, robust, GENERATIONS), self.clamp(ones)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CurveRoutines(PythonRoutines):
-    """`source` is the formula or the user's function."""
+class CalledCurve(PythonRoutines):
+    form: Form
 
-    bound: BoundFunction
-    source: Any
-    names: tuple[str, ...]
+
+@dataclass(frozen=True, eq=False)
+class TapedCurve(BlockKernels):
+    form: Form

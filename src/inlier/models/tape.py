@@ -1,0 +1,163 @@
+"""A function as a list of operations, which one compiled kernel runs and differentiates for whole blocks of rows.
+
+The vector is the parameters, their lows, their highs, and then three numbers for each operation: its kind and the
+places of its operands, or a constant's value, or a parameter's or a column's number. The last one gives y.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from inlier.compiled import STRICT, Floats, address_of, compile_callback, floats_at, integers_at, routine, stage
+from inlier.engine.geometry import ERRORS, JACOBIANS, KERNEL_SIGNATURE, NO_SOLVER, SOLVE, STEP, UNCLAMPED
+from inlier.engine.job import BLOCK, Job
+from inlier.linalg.dense import copy_into, fill
+
+LEAVES = ("constant", "parameter", "column")
+BINARY = ("add", "subtract", "multiply", "divide", "power")
+UNARY = ("negative", "absolute", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan", "erf")
+KINDS = (*LEAVES, *BINARY, *UNARY)  # The names of NumPy's and SciPy's functions.
+CONSTANT, PARAMETER, COLUMN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER = range(len(LEAVES) + len(BINARY))
+NEGATIVE, ABSOLUTE, SQRT, EXP, EXPM1, LOG, LOG1P, SIN, COS, TANH, ARCTAN, ERF = range(POWER + 1, len(KINDS))
+
+_COLUMNS, _FREE, _SIZE = (getattr(Job, name).offset // 8 for name in ("columns", "free", "size"))
+_BY_ROW, _BY_PARAMETER = 1, 2  # What an operation's value depends on.
+
+
+@routine(math=STRICT)
+def _transcend(kind: int, a: float, b: float) -> float:
+    if kind == POWER:
+        return a**b
+    if kind < SIN:
+        return math.expm1(a) if kind == EXPM1 else math.log(a) if kind == LOG else math.log1p(a)
+    if kind < TANH:
+        return math.sin(a) if kind == SIN else math.cos(a)
+    return math.tanh(a) if kind == TANH else math.atan(a) if kind == ARCTAN else math.erf(a)
+
+
+@stage(math=STRICT)
+def _apply(kind: int, a: Floats, b: Floats, value: Floats) -> None:
+    if kind <= SUBTRACT:
+        for row in range(len(value)):
+            value[row] = a[row] + (b[row] if kind == ADD else -b[row])
+    elif kind == MULTIPLY:
+        for row in range(len(value)):
+            value[row] = a[row] * b[row]
+    elif kind == DIVIDE:
+        for row in range(len(value)):
+            value[row] = a[row] / b[row]
+    elif NEGATIVE <= kind <= ABSOLUTE:
+        for row in range(len(value)):
+            value[row] = -a[row] if kind == NEGATIVE else abs(a[row])
+    elif kind == SQRT:
+        for row in range(len(value)):
+            value[row] = math.sqrt(a[row])
+    elif kind == EXP:
+        for row in range(len(value)):
+            value[row] = math.exp(a[row])
+    else:
+        for row in range(len(value)):
+            value[row] = _transcend(kind, a[row], b[row])
+
+
+@routine
+def _rare_partial(kind: int, is_second: bool, a: float, b: float, value: float) -> float:
+    if kind == POWER:
+        if is_second:
+            return value * math.log(a) if value else 0.0
+        return b * value / a if a else b * a ** (b - 1)
+    if kind <= SQRT:
+        return 0.5 / value if kind == SQRT else math.copysign(1.0, a)
+    if kind < SIN:
+        return value + 1 if kind == EXPM1 else 1 / (a + (kind == LOG1P))
+    if kind < TANH:
+        return math.cos(a) if kind == SIN else -math.sin(a)
+    if kind == ERF:
+        return math.exp(-a * a) * (2 / math.sqrt(math.pi))
+    return 1 - value * value if kind == TANH else 1 / (1 + a * a)
+
+
+@stage
+def _partial(kind: int, is_second: bool, a: Floats, b: Floats, value: Floats, partial: Floats) -> None:
+    """The derivative of an operation by one of its operands."""
+    if kind <= SUBTRACT or kind == NEGATIVE:
+        fill(partial, -1.0 if kind == NEGATIVE or (kind == SUBTRACT and is_second) else 1.0)
+    elif kind in (MULTIPLY, EXP):
+        copy_into(partial, (value if kind == EXP else a if is_second else b)[: len(partial)])
+    elif kind == DIVIDE:
+        for row in range(len(partial)):
+            partial[row] = (-value[row] if is_second else 1.0) / b[row]
+    else:
+        for row in range(len(partial)):
+            partial[row] = _rare_partial(kind, is_second, a[row], b[row], value[row])
+
+
+@stage
+def _run(vector: Floats, free: int, columns: int, given: int, result: int, count: int, wants_slopes: bool) -> None:
+    """Write the errors, or their slopes by one sweep back along the tape."""
+    length, lanes = len(vector) // 3 - free, min(count, BLOCK)
+    tape, depends = floats_at(address_of(vector) + 24 * free, (length, 3)), np.empty(length, np.int64)
+    values, pulls, partial = np.empty((length, lanes)), np.empty((length, lanes)), np.empty(lanes)
+    for first in range(0, count, BLOCK):
+        rows, used = floats_at(given + 8 * first * columns, (columns, BLOCK)), min(BLOCK, count - first)
+        for place in range(length):
+            kind, value = int(tape[place, 0]), values[place]
+            a, b = (0, 0) if kind == CONSTANT else (int(tape[place, 1]), int(tape[place, 2]))
+            if kind == COLUMN:
+                depends[place] = _BY_ROW
+                copy_into(value, rows[a][:used])
+            elif kind <= PARAMETER and first == 0:
+                depends[place] = _BY_PARAMETER * (kind == PARAMETER)
+                fill(value, vector[a] if kind == PARAMETER else tape[place, 1])
+            elif kind > COLUMN:
+                depends[place] = depends[a] | depends[b]
+                if depends[place] & _BY_ROW:
+                    _apply(kind, values[a], values[b], value[:used])
+                elif first == 0:
+                    _apply(kind, values[a], values[b], value[:1])
+                    fill(value, value[0])
+        if not wants_slopes:
+            errors, y, predicted = floats_at(result + 8 * first, used), rows[columns - 1], values[length - 1]
+            for row in range(used):
+                errors[row] = y[row] - predicted[row]
+            continue
+        slopes = floats_at(result + 8 * first * free, (free, BLOCK))
+        for place in range(length):
+            fill(pulls[place], -1.0 if place == length - 1 else 0.0)
+        for place in range(length - 1, free - 1, -1):
+            kind, pull = int(tape[place, 0]), pulls[place]
+            for side in range((kind > COLUMN) + (ADD <= kind <= POWER)):
+                a, b, operand = int(tape[place, 1]), int(tape[place, 2]), int(tape[place, 1 + side])
+                if depends[operand] & _BY_PARAMETER:
+                    _partial(kind, side == 1, values[a], values[b], values[place], partial[:used])
+                    target = pulls[operand]
+                    for row in range(used):  # Where a value has overflowed into a flat region, zero must win.
+                        product = pull[row] * partial[row]
+                        target[row] += product if (pull[row] != 0) & (partial[row] != 0) else 0.0
+        for parameter in range(free):  # The parameters come first on the tape.
+            copy_into(slopes[parameter], pulls[parameter][:used])
+
+
+def _tape_kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
+    job = integers_at(job_address, _SIZE + 1)
+    free, vector = job[_FREE], floats_at(model, job[_SIZE])
+    if request in (ERRORS, JACOBIANS):
+        addresses = address_of(floats_at(given, 1)), address_of(floats_at(result, 1))
+        _run(vector, free, job[_COLUMNS], addresses[0], addresses[1], count, request == JACOBIANS)
+    elif request == STEP:
+        delta, moved = floats_at(given, free), floats_at(result, free)
+        for entry in range(free):
+            moved[entry] += delta[entry]
+            if not abs(moved[entry]) < math.inf:
+                return 0
+            if count != UNCLAMPED:
+                moved[entry] = min(max(moved[entry], vector[free + entry]), vector[2 * free + entry])
+        return 1
+    return NO_SOLVER if request == SOLVE else 0
+
+
+@cache
+def kernel_address() -> int:
+    return compile_callback(_tape_kernels, KERNEL_SIGNATURE)
