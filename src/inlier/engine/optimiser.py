@@ -5,16 +5,31 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Floats, address_of, floats_at, routine, stage
-from inlier.engine.job import INLIER_MASS, SCALAR_SUMS, UNSCALED, WEIGHT_TOTAL, Job, normal_matrix
+from inlier.engine.job import (
+    FAR,
+    GAUSS_MIXTURE,
+    GIVEN_WEIGHTS,
+    INLIER_MASS,
+    SCALAR_SUMS,
+    UNSCALED,
+    WEIGHT_TOTAL,
+    Job,
+    normal_matrix,
+    sums_length,
+)
 from inlier.engine.requests import copy_vector, measure, move
 from inlier.engine.steps import find_limits, free_step, limited_step
 from inlier.engine.sums import accumulate, clear_sums
+from inlier.linalg.dense import copy_into
 
 FIRST_DAMPING, LEAST_DAMPING, ATTEMPTS = 1e-4, 1e-18, 12
 FASTEST_RELIEF = 0.1  # Of the damping, after a step that gained what it promised.
 COST_ROUNDING = 1e-12
 HELD = 1e40  # The damping of a direction that a bound blocks.
 PATIENCE = 3
+MEMORY = 0.5  # The share of a past curvature that still damps the next step.
+GOOD_SHARE = 0.75  # Of its promise: a step that gains less may have left a curved valley.
+MOST_TURN = 0.4  # Of a step's length.
 
 
 @stage
@@ -79,8 +94,44 @@ def solve_within_bounds(job: Job, delta: Floats) -> float:
 
 
 @stage
+def _try_step(job: Job, delta: Floats) -> float:
+    """Move to `trial`, measure the rows there, and return their cost."""
+    if not move(job, job.vector, address_of(delta), job.trial):
+        return math.inf
+    measure(job, job.trial, 0, job.count)
+    return weighted_cost(job)
+
+
+@stage
+def _bend_step(job: Job, scales: Floats, held: Floats, delta: Floats, cost: float) -> float:
+    """Follow a curved valley: from the errors at `trial`, solve once more with the same slopes. Returns the new cost.
+
+    This is the geodesic acceleration of Transtrum and Sethna (2012), with the whole step as the difference.
+    """
+    sums, normal, loss = floats_at(job.sums, sums_length(job.free)), normal_matrix(job), job.loss
+    saved, bent = np.empty(len(sums)), np.empty(job.free)
+    copy_into(saved, sums)
+    job.loss = GIVEN_WEIGHTS
+    clear_sums(job)
+    accumulate(job, False)
+    for entry in range(job.free):
+        normal[job.free, entry] += job.damping * scales[entry] * delta[entry]
+    _solve_stiffened(job, job.damping, scales, held, bent)
+    copy_into(sums, saved)
+    job.loss, length, turn = loss, 0.0, 0.0
+    for entry in range(job.free):
+        length += scales[entry] * delta[entry] * delta[entry]
+        turn += scales[entry] * bent[entry] * bent[entry]
+        bent[entry] += delta[entry]
+    if not turn < MOST_TURN**2 * length:
+        return cost
+    bent_cost = _try_step(job, bent)
+    return bent_cost if bent_cost <= cost else _try_step(job, delta)
+
+
+@stage
 def _advance(job: Job, scales: Floats) -> bool:
-    """`iterate`, with each direction damped by the largest curvature that `scales` has seen along it.
+    """`iterate`, with each direction damped by the largest curvature that `scales` has lately seen along it.
 
     A parameter whose effect is fading therefore stays damped, and does not run off to where it has none.
     """
@@ -91,7 +142,7 @@ def _advance(job: Job, scales: Floats) -> bool:
     job.inlier_mass, job.weight_total = sums[INLIER_MASS] + 1e-9, sums[WEIGHT_TOTAL] + 1e-9
     job.cost, moved = normal_matrix(job)[job.free, job.free], False
     for entry in range(job.free):
-        scales[entry] = max(scales[entry], normal_matrix(job)[entry, entry])
+        scales[entry] = max(MEMORY * scales[entry], normal_matrix(job)[entry, entry])
     rounding = COST_ROUNDING * job.cost + job.weight_total * (1e-15 * job.unit) ** 2
     attempts, growth, achieved, promised, is_holding = 0, 4.0, 1.0, 0.0, False
     while attempts < ATTEMPTS:
@@ -105,6 +156,9 @@ def _advance(job: Job, scales: Floats) -> bool:
                 continue
             measure(job, job.trial, 0, job.count)
             cost = weighted_cost(job)
+            is_poor = job.cost - GOOD_SHARE * promised + 10 * rounding < cost < FAR
+            if is_poor and _steps_plainly(job) and job.loss < GAUSS_MIXTURE:
+                cost = _bend_step(job, scales, held, delta, cost)
             if cost <= job.cost + rounding:
                 achieved = (job.cost - cost) / promised if promised > rounding else 1.0
                 job.cost, moved = cost, True

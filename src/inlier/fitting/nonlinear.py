@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.job import CAUCHY, FAR, LEAST_SQUARES
-from inlier.engine.optimiser import minimise, minimise_from
+from inlier.engine.optimiser import minimise, minimise_from, weighted_cost
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.engine.requests import measure
 from inlier.engine.working_set import focus
@@ -26,9 +27,10 @@ from inlier.fitting.losses import (
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 
-TOLERANCE = 1e-16  # Of the cost: the last step then moves each parameter by 1e-8 standard errors per root row.
+TOLERANCE = 1e-17  # Of the cost: the last step then moves each parameter by 3e-9 standard errors per root row.
 SCOUTING_ROUNDS, SCOUTING_TOLERANCE = 60, 1e-5
-DAMPINGS = (1e-3, 1e2)
+DAMPINGS = (1.0, 0.0)  # For the first step. A cautious one more often ends in the minimum that the start was meant for.
+NEARLY_EXACT = 1e-10  # In extents: noise below this is blurred by the rounding of the function's values.
 STALLED = 1e-3  # In variances of the noise: a descent that stops with more to gain has met a wall, not a minimum.
 
 
@@ -44,6 +46,10 @@ def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[An
     problem = load_all_rows(request)
     if run is fit_least_squares:
         _descend_to_least_squares(request, problem)
+        if request.has_start:
+            _keep_signs(request, problem)
+        if problem.job.cost < problem.job.count * (NEARLY_EXACT * problem.job.unit) ** 2:
+            _measure_finely(request, problem)
         fit = finish_least_squares(request, problem, "ls")
     else:
         if getattr(run, "name", None) == "tls":
@@ -117,7 +123,7 @@ def _best(attempts: Iterable[Attempt], problem: Problem) -> Attempt:
 
 
 def _descend_to_least_squares(request: Request, problem: Problem) -> None:
-    """From the user's start, boldly and then with care. Other starts are tried where there is none, or it fails."""
+    """From the user's start, with care and then boldly. Other starts are tried where there is none, or it fails."""
     job, attempts = problem.job, []
     for damping in DAMPINGS if request.has_start else ():
         attempts.append(_attempt(problem, _given(request), damping, TOLERANCE, ROUNDS))
@@ -134,6 +140,27 @@ def _descend_to_least_squares(request: Request, problem: Problem) -> None:
         raise _failure(request, best.vector, best.fault)
     if best is not attempts[-1]:
         _attempt(problem, best.vector, 0.0, TOLERANCE, ROUNDS)
+
+
+def _keep_signs(request: Request, problem: Problem) -> None:
+    """A width or a pair of factors may fit equally well with either sign. Prefer the signs of the user's start."""
+    job, found = problem.job, _vector(problem).copy()
+    signed = _form(request).clamp(np.copysign(found, _given(request)))
+    if signed.tolist() != found.tolist():
+        _vector(problem)[:] = signed
+        measure(job, job.vector, 0, job.count)
+        is_equal = weighted_cost(job) <= job.cost * (1 + 1e-9)
+        _attempt(problem, signed if is_equal else found, 0.0, TOLERANCE, ROUNDS)
+
+
+def _measure_finely(request: Request, problem: Problem) -> None:
+    """Take the cost in the platform's long double, if the function accepts that."""
+    usable = request.usable()
+    x, y = (np.squeeze(array[usable].astype(np.longdouble).T) for array in request.arrays)
+    with suppress(TypeError, ValueError), np.errstate(all="ignore"):
+        squares = np.square(y - np.ravel(_form(request).function(x.T, *_vector(problem).astype(np.longdouble))))
+        cost = float(squares.sum() if request.weights is None else squares @ request.weights[usable])
+        problem.job.cost = cost if cost < 4 * problem.job.cost else problem.job.cost
 
 
 def _descend_robustly(request: Request, problem: Problem) -> None:
