@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from inlier.compiled import Floats, Indices, address_of, floats_at, keep_alive, routine, stage
-from inlier.engine.job import GAUSS_MIXTURE, RUNGS, Job
+from inlier.engine.job import BLOCK, GAUSS_MIXTURE, MATCHES, RUNGS, Job
 from inlier.engine.ladder import (
     credit_within,
     finer_gain,
@@ -103,7 +103,7 @@ def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, in
         focus(job, count)
         measure(job, job.vector, 0, count)
     if not job.threshold:
-        raise_to_measured_chance(job, CROSSING_ROUNDS, CROSSING_CAUTION, chance)
+        raise_to_measured_chance(job, CROSSING_ROUNDS * max(BLOCK // job.count, 1), CROSSING_CAUTION, chance)
     return _score(job, chance)
 
 
@@ -123,6 +123,8 @@ def _trials_needed(job: Job, score: float, rung: int) -> float:
         share = share_for_score(job, max(score, log_tests(job)), between)
         share *= job.total_credit / job.count
     least = 1 if job.textbook else LEAST_TRIALS_WITH_THRESHOLD if job.threshold else LEAST_TRIALS
+    if job.family == MATCHES and not job.threshold:
+        least *= 3 ** min(max(job.sample_size - 4, 0), 3)  # Most clean samples of many matches are too noisy to help.
     return max(samples_needed(min(share, 1.0), job.clean_size, job.confidence), least)
 
 

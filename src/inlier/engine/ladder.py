@@ -150,10 +150,11 @@ def ladder_score(job: Job, chance: Floats) -> tuple[float, int]:
 @stage
 def finer_gain(job: Job, chance: Floats, rung: int) -> float:
     """The nats to add to a rung's score for rows that crowd the finer rungs: a sharp fit beats a blurred one."""
-    gain, outer = 0.0, credit_within(job, rung_height(job, rung), False)
+    gain, outer = 0.0, credit_within(job, rung_height(job, rung), False) - job.sample_size
     for finer in range(rung + 1, RUNGS):
-        inner, odds = credit_within(job, rung_height(job, finer), False), chance[finer] / chance[finer - 1]
-        if inner <= job.sample_size or not odds < inner / outer:
+        inner = credit_within(job, rung_height(job, finer), False) - job.sample_size  # So many fit for free.
+        odds = chance[finer] / chance[finer - 1]
+        if inner <= 0 or not odds < inner / outer:
             break
         gain, outer = gain + outer * divergence(inner / outer, odds), inner
     return gain
