@@ -17,24 +17,25 @@ from inlier.models.transform import Transform
 LEAST_VOLUME = 1e-8  # Of a sample, in powers of its size.
 _IDENTITIES = {dimension: np.eye(dimension + 1) for dimension in (2, 3)}
 
-# The vector is the matrix without its last row, row by row.
+# The vector is the matrix without its last row, row by row. Routines on rows count to 3 and skip what 2-D lacks: a
+# loop of unknown length is optimised before it is inlined, and then keeps the loop over rows from vectorising.
 
 
 @routine(inline=True)
 def linear_part(vector: Floats, match: Floats, axis: int, dimension: int) -> float:
     """One coordinate of the mapped source, before the translation."""
-    total = 0.0
-    for column in range(dimension):
-        total += vector[axis * (dimension + 1) + column] * match[column]
-    return total
+    first = axis * (dimension + 1)
+    total = vector[first] * match[0] + vector[first + 1] * match[1]
+    return total + vector[first + 2] * match[2] if dimension == 3 else total
 
 
 @routine(inline=True)
 def _transfer_error(vector: Floats, match: Floats, error: Floats) -> None:
     dimension = len(error)
-    for axis in range(dimension):
-        shift = vector[axis * (dimension + 1) + dimension]
-        error[axis] = linear_part(vector, match, axis, dimension) + shift - match[dimension + axis]
+    for axis in range(3):
+        if axis < dimension:
+            shift = vector[axis * (dimension + 1) + dimension]
+            error[axis] = linear_part(vector, match, axis, dimension) + shift - match[dimension + axis]
 
 
 @routine(inline=True)
@@ -105,13 +106,22 @@ def _through_simplex(sample: Matrix, vectors: Matrix) -> int:
 
 
 @routine(inline=True)
+def _write_slopes(match: Floats, axis: int, dimension: int, slopes: Floats) -> None:
+    x, y, z = match[0], match[1], match[2]
+    for row in range(3):
+        if row < dimension:
+            first, own = row * (dimension + 1), row == axis
+            slopes[first], slopes[first + 1], slopes[first + 2] = (x, y, z) if own else (0.0, 0.0, 0.0)
+            slopes[first + dimension] = 1.0 if own else 0.0  # In 2-D this replaces z.
+
+
+@routine(inline=True)
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
     dimension = len(slopes)
-    for axis in range(dimension):
-        for row in range(dimension):
-            for column in range(dimension):
-                slopes[axis, row * (dimension + 1) + column] = match[column] if row == axis else 0.0
-            slopes[axis, row * (dimension + 1) + dimension] = 1.0 if row == axis else 0.0
+    _write_slopes(match, 0, dimension, slopes[0])
+    _write_slopes(match, 1, dimension, slopes[1])
+    if dimension == 3:
+        _write_slopes(match, 2, dimension, slopes[2])
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,9 +138,10 @@ def _distance(vector: Floats, match: Floats, error: Floats) -> None:
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
     """The free directions are the entries of the core but the first, which is the scale, and the last, the rank."""
     matrix, left, right = _frames(vector)
-    core = product(left, product(sampson_gradient(matrix, match), transposed(right)))
+    a, b, c, d = sampson_gradient(matrix, match)
+    a, b, c, d = apply(left, a), apply(right, b), apply(left, c), apply(right, d)
     for entry in range(1, 8):
-        slopes[0, entry - 1] = core[entry // 3][entry % 3]
+        slopes[0, entry - 1] = a[entry // 3] * b[entry % 3] + c[entry // 3] * d[entry % 3]
 
 
 @routine(inline=True)

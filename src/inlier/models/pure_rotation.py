@@ -95,7 +95,7 @@ def _transfer(vector: Floats, match: Floats) -> tuple[Triple, Triple]:
 def _error(vector: Floats, match: Floats, error: Floats) -> None:
     x, y, depth = _transfer(vector, match)[1]
     shrink = 1 / depth
-    error[0], error[1] = x * shrink - match[2] if depth > 0 else np.inf, y * shrink - match[3]
+    error[0], error[1] = (x * shrink if depth > 0 else np.inf) - match[2], y * shrink - match[3]
 
 
 @routine(inline=True)

@@ -17,11 +17,11 @@ from inlier.linalg.dense import fill
 from inlier.linalg.rotations import nearest_rotation, plane_motions
 from inlier.linalg.triples import (
     Square,
-    Triple,
     across,
     apply,
     blend,
     cofactors,
+    combine,
     cross,
     dot,
     product,
@@ -244,14 +244,10 @@ def _most_voted(vector: Floats, table: Matrix, inliers: Flags) -> int:
 
 
 @routine(inline=True)
-def _in_pixels(vector: Floats, essential: Square) -> Square:
+def _fundamental(vector: Floats) -> Square:
+    essential = product(across(triple_at(vector, 9)), square_at(vector, 0))
     first, second = cofactors(square_at(vector, FIRST)), cofactors(square_at(vector, SECOND))
     return product(second, product(essential, transposed(first)))
-
-
-@routine(inline=True)
-def _fundamental(vector: Floats) -> Square:
-    return _in_pixels(vector, product(across(triple_at(vector, 9)), square_at(vector, 0)))
 
 
 @stage
@@ -275,20 +271,14 @@ def _distance(vector: Floats, match: Floats, error: Floats) -> None:
 
 @routine(inline=True)
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
-    rotation, translation = square_at(vector, 0), triple_at(vector, 9)
-    first, second = cofactors(square_at(vector, FIRST)), cofactors(square_at(vector, SECOND))
-    # With G the gradient by the essential matrix [t] R, both kinds of step meet it as G R'.
-    by_essential = product(transposed(second), sampson_gradient(_fundamental(vector), match))
-    by_cross = product(by_essential, product(first, transposed(rotation)))
-    slopes[0, 0], slopes[0, 1], slopes[0, 2] = _axial(product(transposed(across(translation)), by_cross))
-    by_translation, (along, aside) = _axial(by_cross), tangents(translation)
+    translation, to_second = triple_at(vector, 9), cofactors(square_at(vector, SECOND))
+    to_turned = product(square_at(vector, 0), transposed(cofactors(square_at(vector, FIRST))))
+    a, b, c, d = sampson_gradient(_fundamental(vector), match)
+    a, b, c, d = combine(a, to_second), apply(to_turned, b), combine(c, to_second), apply(to_turned, d)
+    by_turn = blend(cross(b, cross(a, translation)), 1.0, cross(d, cross(c, translation)), 1.0)
+    by_translation, (along, aside) = blend(cross(b, a), 1.0, cross(d, c), 1.0), tangents(translation)
+    slopes[0, 0], slopes[0, 1], slopes[0, 2] = by_turn
     slopes[0, 3], slopes[0, 4] = dot(by_translation, along), dot(by_translation, aside)
-
-
-@routine(inline=True)
-def _axial(m: Square) -> Triple:
-    """The vector whose product with w is `overlap(m, across(w))`."""
-    return m[2][1] - m[1][2], m[0][2] - m[2][0], m[1][0] - m[0][1]
 
 
 @routine(inline=True)

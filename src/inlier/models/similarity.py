@@ -21,7 +21,7 @@ from inlier.linalg.rotations import (
     rotation_vector,
     small_turn,
 )
-from inlier.linalg.triples import Square, across, product, put_triple, scaled, triple_at
+from inlier.linalg.triples import Square, product, put_triple, scaled, triple_at
 from inlier.models.affine import Affine, linear_part, map_geometry, match_centroids
 
 # The free directions are the translation, then the turn (one in 2-D, three in 3-D), then the log of the scale.
@@ -72,18 +72,25 @@ def _solve_translation(sample: Matrix, vectors: Matrix) -> int:
 
 
 @routine(inline=True)
+def _put_slopes(values: tuple[float, ...], slopes: Floats) -> None:
+    """A narrower map has the first few of a similarity's directions."""
+    for direction in range(len(values)):
+        if direction < len(slopes):
+            slopes[direction] = values[direction]
+
+
+@routine(inline=True)
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
-    dimension, free = slopes.shape
+    dimension = len(slopes)
     x, y = linear_part(vector, match, 0, dimension), linear_part(vector, match, 1, dimension)
-    mapped = x, y, linear_part(vector, match, 2, 3) if dimension == 3 else 0.0
-    turns, turn_count = across(scaled(mapped, -1.0)), 2 * dimension - 3
-    for axis in range(dimension):
-        for direction in range(dimension):
-            slopes[axis, direction] = 1.0 if direction == axis else 0.0
-        for turn in range(turn_count if free > dimension else 0):
-            slopes[axis, dimension + turn] = turns[axis][3 - turn_count + turn]
-        if free > dimension + turn_count:
-            slopes[axis, free - 1] = mapped[axis]
+    if dimension == 2:
+        _put_slopes((1.0, 0.0, -y, x, 0.0, 0.0, 0.0), slopes[0])
+        _put_slopes((0.0, 1.0, x, y, 0.0, 0.0, 0.0), slopes[1])
+    else:
+        z = linear_part(vector, match, 2, 3)
+        _put_slopes((1.0, 0.0, 0.0, 0.0, z, -y, x), slopes[0])
+        _put_slopes((0.0, 1.0, 0.0, -z, 0.0, x, y), slopes[1])
+        _put_slopes((0.0, 0.0, 1.0, y, -x, 0.0, z), slopes[2])
 
 
 @routine(inline=True)

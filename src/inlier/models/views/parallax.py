@@ -28,7 +28,6 @@ from inlier.linalg.triples import (
     combine,
     cross,
     dot,
-    overlap,
     product,
     put_square,
     put_triple,
@@ -243,9 +242,10 @@ def _distance(vector: Floats, match: Floats, error: Floats) -> None:
 @routine(inline=True)
 def _jacobian(vector: Floats, match: Floats, slopes: Matrix) -> None:
     point, plane = triple_at(vector, 0), square_at(vector, 3)
-    gradient, (first, second) = sampson_gradient(product(across(point), plane), match), tangents(point)
-    slopes[0, 0] = overlap(gradient, product(across(first), plane))
-    slopes[0, 1] = overlap(gradient, product(across(second), plane))
+    a, b, c, d = sampson_gradient(product(across(point), plane), match)
+    by_point = blend(cross(apply(plane, b), a), 1.0, cross(apply(plane, d), c), 1.0)
+    first, second = tangents(point)
+    slopes[0, 0], slopes[0, 1] = dot(by_point, first), dot(by_point, second)
 
 
 @routine(inline=True)

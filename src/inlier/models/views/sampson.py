@@ -3,7 +3,7 @@
 import math
 
 from inlier.compiled import Floats, routine
-from inlier.linalg.triples import Square, Triple, apply, blend_squares, combine, dot, outer, product, transposed
+from inlier.linalg.triples import Square, Triple, apply, combine, dot, product, scaled, transposed
 
 SPAN = 2.0  # A diagonal of the unit box, times the root of 2 by which this distance is below that to the line.
 
@@ -29,14 +29,14 @@ def sampson_distance(matrix: Square, match: Floats) -> float:
 
 
 @routine(inline=True)
-def sampson_gradient(matrix: Square, match: Floats) -> Square:
-    """The derivative of the distance by each entry of the matrix."""
+def sampson_gradient(matrix: Square, match: Floats) -> tuple[Triple, Triple, Triple, Triple]:
+    """The a, b, c and d for which a change D of the matrix changes the distance by `a' D b + c' D d`."""
     first, second = ends_of(match)
     error, back, line, square = _terms(matrix, match)
     factor = math.copysign(1 / math.sqrt(square), error)
     share = error * factor * factor
     corrected = second[0] - share * line[0], second[1] - share * line[1], 1.0
-    return blend_squares(outer(corrected, first), factor, outer(second, back), -factor * share)
+    return scaled(corrected, factor), first, second, scaled(back, -factor * share)
 
 
 @routine(inline=True)
