@@ -18,7 +18,7 @@ def panels(count, height=3.1):
 
 
 def square(ax, title):
-    ax.set(xlim=(0, 10), ylim=(0, 10), xticks=[], yticks=[], aspect="equal")
+    ax.set(xlim=(0, 10), ylim=(0, 10), xticks=[], yticks=[])
     ax.set_title(title, fontsize="medium")
 
 
@@ -36,7 +36,7 @@ def first_fit(rng):
 def failures(rng):
     figure, axes = panels(3, 3.5)
     cases = {
-        "Vertical data": along(rng, (5, 1), (5.1, 9), 50, 0.15),
+        "Vertical data": along(rng, (5, 1), (5, 9), 50, 0.2),
         "Outliers": np.vstack([along(rng, (1, 2), (9, 8), 45, 0.12), rng.uniform((6, 0.5), (9.5, 3.5), (10, 2))]),
         "Several structures": np.vstack([along(rng, (1, 1), (9, 9), 45, 0.1), along(rng, (1, 8), (9, 2), 35, 0.1)]),
     }
@@ -44,9 +44,9 @@ def failures(rng):
         style.scatter(ax, points, color=style.CLUTTER)
         plain = inlier.fit("linear", *points.T, method="ls").model
         ax.plot([0, 10], plain(np.array([0.0, 10.0])), "--", color=style.OUTLIER, label="least squares of y on x")
-        for fit in [inlier.fit("line", points)]:
+        for fit in inlier.fit_all("line", points).fits:
             ends = fit.model.point + np.outer([-20, 20], fit.model.direction)
-            ax.plot(*ends.T, color=style.INLIER, label='inlier.fit("line")')
+            ax.plot(*ends.T, color=style.INLIER, label='inlier.fit_all("line")')
         square(ax, title)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
@@ -73,7 +73,7 @@ def losses(rng):
 
 
 def ransac(rng):
-    figure, axes = panels(3, 3.4)
+    figure, axes = panels(3, 3.2)
     points, threshold = np.vstack([along(rng, (0.5, 2), (9.5, 8), 40, 0.12), rng.uniform(0.3, 9.7, (40, 2))]), 0.35
     for ax, sample in zip(axes, ([45, 62], [12, 51], [5, 33]), strict=True):
         line = inlier.fit("line", points[sample], method="ls").model

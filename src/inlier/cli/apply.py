@@ -38,7 +38,8 @@ def command(
 ) -> None:
     """Add columns to the rows of FILE, from a fit that `inlier fit --json` saved.
 
-    A regression adds its prediction, and a map the mapped points. Where FILE has every column of the fit, as it must
+    A regression adds its prediction, with the limits that hold 95 % of new rows, and a map the mapped points.
+    Where FILE has every column of the fit, as it must
     for a shape, each row also gets its residual and whether it is an inlier.
     """
     import numpy as np
@@ -77,7 +78,7 @@ def _widths(model: Any) -> tuple[int | None, int]:
         return predictors, predictors + 1
     if model.family == "matches":
         return None, 5 if model.name == "absolute_pose" else 4
-    return None, next(len(value) for value in model.parameters().values() if hasattr(value, "__len__"))
+    return None, next(value.shape[-1] for value in model.parameters().values() if hasattr(value, "shape"))
 
 
 def _choose(table: Table, saved: Saved, wanted: str | None, inverse: bool, by: Column | None) -> list[Column]:
@@ -122,7 +123,9 @@ def _apply(fit: Fit[Any], values: np.ndarray, inverse: bool) -> dict[str, np.nda
     model, (inputs, whole), added = fit.model, _widths(fit.model), {}
     with np.errstate(all="ignore"):  # A row that is not finite gets empty cells.
         if model.family == "regression":
-            added["predicted"] = np.ravel(model(values[:, 0] if inputs == 1 else values[:, :inputs]))
+            x = values[:, 0] if inputs == 1 else values[:, :inputs]
+            low, high = fit.band(x, prediction=True).T
+            added = {"predicted": np.ravel(model(x)), "low": low, "high": high}
         elif inputs:
             mapped = (model.inverse() if inverse else model)(values[:, :inputs])
             added = {f"{axis}_mapped": column for axis, column in zip("xyz", mapped.T, strict=False)}

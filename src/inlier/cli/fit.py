@@ -61,6 +61,7 @@ class InSections(click.Command):
 @start_option
 @shared.seed_option
 @model_options
+@click.option("--path", is_flag=True, help="spline: the rows go in order along an open path, not y against x.")
 @click.option("--normals", metavar="A,B,C", help="cylinder, cone: the columns of the points' normals.")
 @click.option("--quantile", type=float, metavar="Q", help="Fit this quantile, such as 0.9.")
 @click.option("--x-error", metavar="COLUMN|X", help="tls: the standard deviations of x.")
@@ -80,6 +81,7 @@ def command(
     report: str | None,
     out: str | None,
     as_json: bool,
+    path: bool,
     options: dict[str, Any],
     reading: dict[str, Any],
     **settings: Any,
@@ -93,7 +95,7 @@ def command(
       y against x   linear, polynomial, spline, curve
       shapes        line, circle, ellipse, plane, sphere, cylinder, cone
       maps          translation, rigid, similarity, affine, homography
-      cameras       fundamental, relative_pose, absolute_pose
+      cameras       fundamental, relative_pose, pure_rotation, absolute_pose
     """
     from inlier.cli import fit_output
     from inlier.cli.fit_run import PER_ROW, Plan, fit_table
@@ -104,7 +106,10 @@ def command(
 
     per_row = {name: text for name in PER_ROW if (text := settings.pop(name)) is not None}
     method = _choose_method(settings, per_row)
-    plan = Plan(resolve_model(model, options)[0], columns, by, method, per_row, options | settings)
+    path = path or "closed" in options
+    plan = Plan(resolve_model(model, options)[0], columns, by, method, per_row, options | settings, path)
+    if path and plan.model.name != "spline":
+        raise InputError("--path belongs to the model spline. Drop it.")
     shared.check_picture_name(plot)
     if out and not is_scan(out):
         check_table_name(out)

@@ -34,6 +34,7 @@ class Plan:
     method: Any
     per_row: dict[str, str]
     keywords: dict[str, Any]
+    is_path: bool
 
 
 @dataclass
@@ -84,6 +85,8 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
     extras = {name: _columns_or_number(table, name, text) for name, text in plan.per_row.items()}
     extra_columns = [column for value in extras.values() if isinstance(value, list) for column in value]
     takes = TAKES[plan.model.name]
+    if plan.model.name == "spline" and not plan.is_path:
+        takes = TAKES["polynomial"]._replace(words="2 columns: x, then y; or 3 with --path or --closed")
     taken = [*extra_columns, by]
     need = f"The model {plan.model.name} takes {takes.words}."
     wanted = plan.columns or (_numbered_predictors(table, taken) if plan.model.family == "regression" else None)
@@ -139,7 +142,8 @@ def _fit_rows(plan: Plan, values: np.ndarray, extras: dict[str, Any]) -> Fit[Any
     errors = {name: value for name, value in extras.items() if name.endswith("_error")}
     keywords = {name: value for name, value in extras.items() if name not in errors} | plan.keywords
     method = inlier.Orthogonal(**errors) if errors else plan.method
-    return inlier.fit(plan.model, *split_arrays(plan.model, values), method=method, **keywords)
+    arrays = (values,) if plan.is_path else split_arrays(plan.model, values)
+    return inlier.fit(plan.model, *arrays, method=method, **keywords)
 
 
 def _fit_whole(plan: Plan, values: np.ndarray, extras: dict[str, Any], run: Run) -> Fit[Any]:

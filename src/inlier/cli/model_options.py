@@ -43,7 +43,7 @@ _IMAGES = Takes((4,), "4 columns: x1, y1, x2, y2", PAIRS_2D)
 TAKES = {
     "linear": _PREDICTORS,
     "polynomial": _SERIES,
-    "spline": _SERIES,
+    "spline": Takes((2, 3), "2 columns: x, then y; or 3 for a path in 3-D", [XYZ, XY]),
     "curve": _PREDICTORS,
     "line": Takes(range(2, ANY), "2 columns or more: x, y, ...", [XYZ, XY]),
     "circle": Takes((2, 3), "2 columns: x, y; or 3 in 3-D", [XYZ, XY]),
@@ -63,7 +63,7 @@ def completing(names: Sequence[str]) -> Callable[..., list[str]]:
 
 def split_arrays(model: Any, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """Cut (n, k) values into the arrays that a model takes."""
-    if model.family == "shape":
+    if model.family == "shape" or (model.name == "spline" and values.shape[1] == 3):
         return (values,)
     if model.family == "regression":
         return values[:, 0] if values.shape[1] == 2 else values[:, :-1], values[:, -1]
@@ -146,7 +146,7 @@ _OPTIONS: dict[str, tuple[tuple[str, ...], Parsed, str]] = {
     "bounds": (("--bounds",), Parsed("NAME=LOW:HIGH,...", _named(_interval)), "curve: limits of its parameters."),
     "radius": (("--radius",), Parsed("LOW,HIGH", _pair), "circle, sphere, cylinder: limits of the radius."),
     "direction": (("--direction",), Parsed("X,Y[,Z]", numbers), "line, cylinder: the direction of the axis."),
-    "normal": (("--normal",), Parsed("X,Y,Z", numbers), "plane: the direction of the normal."),
+    "normal": (("--normal",), Parsed("X,Y,Z", numbers), "plane, circle in 3-D: the direction of the normal."),
     "max_tilt": (("--max-tilt",), Parsed("ANGLE", _angle), "How far from that it may be: radians, or such as 10deg."),
     "K": (("--camera", "--K"), Parsed("FILE|FX,FY,CX,CY", _camera), "poses: the camera matrix."),
     "K2": (("--camera2", "--K2"), Parsed("FILE|FX,FY,CX,CY", _camera), "relative_pose: that of the second camera."),
@@ -156,7 +156,7 @@ _FLAGS = {name: flags[0] for name, (flags, _, _) in _OPTIONS.items()} | {
     name: "--" + name.replace("_", "-")
     for name in (
         *("threshold", "weights", "sigma", "scores", "start", "seed", "normals", "x_error", "y_error", "confidence"),
-        *("max_trials", "min_inliers", "stop_ratio", "refits", "max_count"),
+        *("max_trials", "min_inliers", "stop_ratio", "refits", "max_count", "closed"),
     )
 }
 start_option = click.option(
@@ -168,13 +168,15 @@ def model_options(command: Callback) -> Callback:
     """Add the options of all models; the command gets those that were given as `options`, by the library's names."""
 
     @functools.wraps(command)
-    def gather(no_intercept: bool, **arguments: Any) -> None:
+    def gather(no_intercept: bool, closed: bool, **arguments: Any) -> None:
         options = {name: value for name in _OPTIONS if (value := arguments.pop(name.lower())) is not None}
+        options |= ({"intercept": False} if no_intercept else {}) | ({"closed": True} if closed else {})
         with flags_for_keywords():
-            command(options=options | ({"intercept": False} if no_intercept else {}), **arguments)
+            command(options=options, **arguments)
 
     for name, (flags, kind, text) in reversed(_OPTIONS.items()):
         click.option(*flags, name.lower(), type=kind, help=text)(gather)
+    click.option("--closed", is_flag=True, help="spline: the rows go in order round a closed path.")(gather)
     return click.option("--no-intercept", is_flag=True, help="linear: pass through the origin.")(gather)
 
 

@@ -70,7 +70,19 @@ def note(message: str) -> None:
 
 def print_json(result: Any) -> None:
     """Print strict JSON: arrays become lists, and NaN and infinity become null."""
-    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+    click.echo(_indented(_plain(result), ""))
+
+
+def _indented(value: Any, margin: str) -> str:
+    """Objects get a line for each key, but an array of numbers stays on one."""
+    inner = margin + "  "
+    if isinstance(value, dict) and value:
+        brackets, items = "{}", [f"{json.dumps(str(key))}: {_indented(item, inner)}" for key, item in value.items()]
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        brackets, items = "[]", [_indented(item, inner) for item in value]
+    else:
+        return json.dumps(value, allow_nan=False)
+    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{margin}{brackets[1]}"
 
 
 def _plain(value: Any) -> Any:

@@ -2,10 +2,39 @@
 
 import click
 
+from inlier.cli import shared
+from inlier.cli.model_options import TAKES, completing
+from inlier.errors import InputError
 
-@click.command()
-def command() -> None:
-    """Compile everything now, so that later commands start at once."""
+PARTS = (*TAKES, "methods", "segment", "track", "register", "images")
+
+
+@click.command(epilog="\b\nExamples:\n  inlier warmup\n  inlier warmup linear circle track")
+@click.argument("parts", nargs=-1, metavar="[PART]...", shell_complete=completing(PARTS))
+def command(parts: tuple[str, ...]) -> None:
+    """Compile now, so that later commands start at once.
+
+    A PART is a model, or one of methods, segment, track, register and images. By default all are compiled, which
+    takes a few minutes. The code is kept in the user's cache folder, or in the folder that INLIER_CACHE names.
+    """
+    from importlib.util import find_spec
+
+    from inlier.cli.rehearsals import rehearse
     from inlier.compiled.cache import cache_folder
+    from inlier.fitting.request import suggestion
+    from inlier.io.output import check_writable
 
-    click.echo(f"Compiled code is kept in {cache_folder()}")
+    for part in parts:
+        if part not in PARTS:
+            raise InputError(f'There is no part "{part}". {suggestion(part, PARTS)}')
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        check_writable(cache_folder() / "probe")
+    except (OSError, InputError) as error:
+        raise InputError(f"Cannot keep code in {cache_folder()}. Set INLIER_CACHE to a writable folder.") from error
+    parts = parts or tuple(part for part in PARTS if part != "images" or find_spec("cv2"))
+    with shared.progress("Compiling") as show:
+        for done, part in enumerate(parts):
+            show(done, len(parts), f"Compiling {part}")
+            rehearse(part)
+    click.echo(f"Ready. The compiled code is in {cache_folder()}")

@@ -133,7 +133,8 @@ def _stated_errors(fit: Fit[Any]) -> Iterator[str]:
 def _second_structure(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarray) -> Iterator[str]:
     outliers = np.flatnonzero(~fit.inliers & np.isfinite(residuals))
     least = max(LEAST_ROWS, 2 * min(len(fit.params), LEAST_ROWS))
-    if len(outliers) < least or fit.model.name == "spline":  # A spline can follow any set of outliers.
+    # A spline can follow any outliers, and a fit with a label is known to be one of several.
+    if len(outliers) < least or fit.model.name == "spline" or hasattr(fit, "label"):
         return
     rows = outliers[thin(len(outliers), MOST_ROWS // 2)]
     options = {

@@ -73,9 +73,18 @@ def facts(fit: Fit[Any]) -> list[str]:
         return ["The rows are just enough to fix the model, so the noise and the error bars are unknown."]
     found = [f"Noise (one standard deviation{' at average weight' * (fit.weights is not None)}): {brief(fit.noise)}."]
     if math.isfinite(fit.threshold):
-        found.append(f"Rows within {brief(fit.threshold)} of the fit are inliers.")
+        found[0] += f" Rows within {brief(fit.threshold)} of the fit are inliers."
+    if any("angle" in name or "rotation" in name for name in fit.param_names) and fit.model.family != "regression":
+        found.insert(0, "Angles are in radians.")
     if fit.reduced_chi_square is not None:
         found.append(f"Reduced chi-square: {brief(fit.reduced_chi_square)} with {fit.dof:.0f} degrees of freedom.")
+    if isinstance(formula := getattr(fit.model, "function", None), str):
+        found.insert(0, f"The formula is {formula}.")
+    if fit.model.name == "spline" and fit.model.family == "regression" and len(fit.inliers):
+        freedom = fit.inlier_count - fit.dof
+        found.append(f"The spline bends as much as a model with {freedom:.1f} parameters.")
+    if fit.r_squared is not None:
+        found.append(f"R squared{' of the inliers' * math.isfinite(fit.threshold)}: {_near_one(fit.r_squared)}.")
     if fit.model.family == "regression":
         if fit.model.name == "linear" and len(fit.params) == 2 and fit.interval()[1].prod() < 0:
             found.append("The slope's interval includes 0, so the data show no clear trend.")
@@ -83,7 +92,7 @@ def facts(fit: Fit[Any]) -> list[str]:
         found.append(f"Data with no structure would give {fit.false_alarms:.1g} fits this good.")
     elif fit.false_alarms is not None:
         found.append("Chance cannot explain this fit.")
-    elif fit.method == "auto":
+    elif fit.method == "auto" and fit.model.name != "spline":
         found.append("There are too few rows to test this fit against chance.")
     return found
 
@@ -95,7 +104,7 @@ def cautions(fit: Fit[Any]) -> list[str]:
 
 def summarise(fit: Fit[Any], warnings: Sequence[str] | None = None) -> str:
     rows = parameter_rows(fit)
-    parts = [f"{title(fit)}: {counts(fit)}", align([HEADINGS, *rows]) if rows else "", wrap(" ".join(facts(fit)))]
+    parts = [f"{title(fit)}: {counts(fit)}", align([HEADINGS, *rows]) if rows else "", "\n".join(map(wrap, facts(fit)))]
     parts.append("\n".join(wrap(f"Warning: {text}") for text in (cautions(fit) if warnings is None else warnings)))
     return "\n\n".join(filter(None, parts))
 
@@ -106,7 +115,7 @@ def as_html(fit: Fit[Any], warnings: Sequence[str] | None = None) -> str:
     parts = [
         f"<p><strong>{escape(title(fit))}</strong>: {counts(fit)}</p>",
         html_table(HEADINGS, rows) if rows else "",
-        f"<p>{escape(' '.join(facts(fit)))}</p>",
+        f"<p>{'<br>'.join(map(escape, facts(fit)))}</p>",
         *(
             f'<p class="warning"><strong>Warning:</strong> {escape(text)}</p>'
             for text in (cautions(fit) if warnings is None else warnings)
@@ -130,6 +139,10 @@ def align(rows: Sequence[Sequence[str]]) -> str:
 
 def wrap(text: str) -> str:
     return textwrap.fill(text, TEXT_WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def _near_one(value: float) -> str:
+    return rounded(value, max(min(1 - value, 0.01), 1e-7))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from inlier.plots import style
 from inlier.plots.outlines import outline
 
+IN_IMAGES = ("Homography", "Fundamental", "RelativePose", "PureRotation", "AbsolutePose")  # Where y points down.
 CURVE_POINTS = 400
 MOST_MATCHES = 1_500
 MOST_IN_LEGEND = 12
@@ -177,8 +178,8 @@ def _frame(view: View, ax: Any, points: np.ndarray, main: np.ndarray, others: np
         _set_limits(ax, points[main], points[others], same_units=view.family != "regression")
     if view.family != "regression":
         ax.set_aspect("equal", adjustable="datalim")
-    if view.family == "matches" and ax.name != "3d" and not ax.yaxis_inverted():
-        ax.invert_yaxis()  # As in an image.
+    if type(view.model).__name__ in IN_IMAGES and not ax.yaxis_inverted():
+        ax.invert_yaxis()
     if view.family == "matches" and _is_paired(view):
         ax.plot(*np.empty((points.shape[1], 0)), color=style.CLUTTER, linewidth=0.6, label="to its match")
     style.legend(ax)

@@ -1,0 +1,95 @@
+"""Small made-up jobs that reach the compiled code of each part. Their results, or refusals, do not matter."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import inlier
+from inlier.cli.model_options import METHODS, TAKES, split_arrays
+from inlier.errors import NoFit, require
+from inlier.fitting.partitions import PARTITION_ROWS
+from inlier.fitting.request import option_names
+from inlier.models import MODELS
+
+ROWS = 300
+NOISE = 1e-3
+USUAL_WIDTHS = range(2, 7)  # Some models compile once for each small number of columns.
+Jobs = Iterator[Any]
+
+
+def rehearse(part: str) -> None:
+    for job in _models(part) if part in MODELS else _APPLICATIONS[part]():
+        with suppress(NoFit):
+            result = job()
+            if isinstance(result, inlier.Fit):
+                result.summary()
+
+
+def _rows(model: Any, width: int, count: int = ROWS) -> tuple[np.ndarray, ...]:
+    """Points on a cylinder, a trend through them, or two views of them."""
+    rng = np.random.default_rng(0)
+    angle, height = rng.uniform(-3, 3, (2, count))
+    values = np.column_stack([np.cos(angle), np.sin(angle), height, rng.normal(size=(count, width))])[:, :width]
+    if model.family == "regression":
+        values[:, -1] = np.exp(values[:, :-1].sum(axis=1) / 10)
+    elif model.family == "matches":
+        values[:, width // 2 : 2 * (width // 2)] = values[:, : width // 2]
+    return split_arrays(model, rng.normal(values, NOISE))
+
+
+def _models(name: str) -> Jobs:
+    model = MODELS[name]
+    options: dict[str, Any] = {"K": np.eye(3)} if "K" in option_names(model) else {}
+    widths = [width for width in USUAL_WIDTHS if width in TAKES[name].counts]
+    if name == "curve":
+        options, widths = {"function": "exponential"}, [2]
+    for width in widths[: 2 if model.family == "shape" else 3]:
+        yield partial(inlier.fit, model, *_rows(model, width), **options)
+    for degree in (1, 3, 4) if name == "polynomial" else ():
+        yield partial(inlier.fit, model, *_rows(model, 2), degree=degree)
+    yield partial(inlier.fit, model, *_rows(model, widths[0], PARTITION_ROWS + 1 if name == "linear" else 8), **options)
+
+
+def _methods() -> Jobs:
+    for name in ("linear", "line"):
+        for method in METHODS:
+            threshold = 3 * NOISE if method == "ransac" else None
+            yield partial(inlier.fit, name, *_rows(MODELS[name], 2), method=method, threshold=threshold)
+
+
+def _room() -> np.ndarray:
+    """Three walls with bumps."""
+    u, v = np.random.default_rng(0).uniform(size=(2, 2000))
+    wall = np.column_stack([u, 0.7 * v, 0.1 * np.exp(-30 * ((u - 0.6) ** 2 + (v - 0.4) ** 2))])
+    return np.vstack([np.roll(wall, side, axis=1) * (1 + side / 4) for side in range(3)])
+
+
+def _segment() -> Jobs:
+    yield partial(inlier.fit_all, "plane", _room(), connected=True)
+    yield partial(inlier.fit_all, "circle", *_rows(MODELS["circle"], 2))
+
+
+def _track() -> Jobs:
+    for width in (1, 2, 3):
+        yield partial(inlier.track, np.arange(ROWS), np.random.default_rng(0).normal(size=(ROWS, width)).cumsum(axis=0))
+
+
+def _register() -> Jobs:
+    yield partial(inlier.clouds.register, _room(), _room()[::2] + 0.1)
+
+
+def _images() -> Jobs:
+    cv2 = require("cv2", "images")
+    texture = np.random.default_rng(0).integers(0, 256, (40, 80, 3), np.uint8)
+    scene = cv2.resize(texture, (640, 320), interpolation=cv2.INTER_CUBIC)
+    yield partial(inlier.images.stitch, [scene[:, :400], scene[:, 240:]])
+    yield partial(inlier.images.locate, scene[80:240, 200:400], scene)
+    disc = cv2.circle(128 + scene[:, :320, 0] // 8, (160, 160), 40, 20, cv2.FILLED, cv2.LINE_AA)
+    for detect in (inlier.images.pupil, inlier.images.circles, inlier.images.lanes, inlier.images.contours):
+        yield partial(detect, disc)
+
+
+_APPLICATIONS = {"methods": _methods, "segment": _segment, "track": _track, "register": _register, "images": _images}
