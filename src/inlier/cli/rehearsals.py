@@ -41,7 +41,7 @@ def _rows(model: Any, width: int, count: int = ROWS) -> tuple[np.ndarray, ...]:
 
 
 def _models(name: str) -> Jobs:
-    model = MODELS[name]
+    model: Any = MODELS[name]
     options: dict[str, Any] = {"K": np.eye(3)} if "K" in option_names(model) else {}
     widths = [width for width in USUAL_WIDTHS if width in TAKES[name].counts]
     if name == "curve":
@@ -87,9 +87,6 @@ def _images() -> Jobs:
     scene = cv2.resize(texture, (640, 320), interpolation=cv2.INTER_CUBIC)
     yield partial(inlier.images.stitch, [scene[:, :400], scene[:, 240:]])
     yield partial(inlier.images.locate, scene[80:240, 200:400], scene)
-    disc = cv2.circle(128 + scene[:, :320, 0] // 8, (160, 160), 40, 20, cv2.FILLED, cv2.LINE_AA)
-    for detect in (inlier.images.pupil, inlier.images.circles, inlier.images.lanes, inlier.images.contours):
-        yield partial(detect, disc)
 
 
 _APPLICATIONS = {"methods": _methods, "segment": _segment, "track": _track, "register": _register, "images": _images}
