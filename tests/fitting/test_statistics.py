@@ -142,3 +142,13 @@ def test_known_deviations_give_absolute_error_bars():
     assert fit.covariance == pytest.approx(np.linalg.inv(design.T @ design), rel=0.02)
     assert fit.reduced_chi_square == pytest.approx(1, abs=0.2)
     np.testing.assert_array_equal(fit.inliers, np.abs(fit.residuals) * np.sqrt(fit.weights) <= fit.threshold)
+
+
+@pytest.mark.parametrize("box", [(1000, 100), (1000, 700, 60)])
+def test_a_thin_structure_in_flat_clutter_beats_the_slab(box):
+    rng = np.random.default_rng(12)
+    points = rng.uniform(0, box, (2000, len(box)))
+    points[:500, -1] = rng.normal(20 + 0.02 * points[:500, 0], 0.5)
+    fit = inlier.fit("line" if len(box) == 2 else "plane", points)
+    assert fit.noise == pytest.approx(0.5, rel=0.15)
+    assert fit.inliers[:500].all()

@@ -170,6 +170,13 @@ def bits_of(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def float_of(typing: Any, bits: Any) -> Any:
+    """The inverse of `bits_of`."""
+    double = ir.DoubleType()
+    return types.float64(types.int64), lambda context, builder, signature, values: builder.bitcast(values[0], double)
+
+
+@intrinsic
 def shift_right(typing: Any, value: Any, places: Any) -> Any:
     """Shift zeros in. Numba's own shift needs unsigned types, which turn mixed arithmetic into floats."""
     return types.int64(types.int64, types.int64), lambda context, builder, signature, values: builder.lshr(*values)

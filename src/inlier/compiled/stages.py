@@ -5,7 +5,9 @@ A stage is compiled and cached alone, with the one signature that its annotation
 """
 
 import ctypes
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, update_wrapper
 from inspect import get_annotations
 from typing import Any, overload
@@ -47,6 +49,18 @@ def record(cls: Any) -> Any:
     return cls
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that looking for cycles among them takes an eighth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Stage:
     """A call from Python skips Numba's type dispatch, so arrays must be exactly as annotated and contiguous."""
 
@@ -56,6 +70,8 @@ class Stage:
         self._signature = returns(*arguments)
         self._symbol = f"{function.__module__}.{function.__qualname__}"
         self._dispatcher: Any = kernel(math=math)(function)
+        self._dispatcher.targetoptions["no_cpython_wrapper"] = True
+        self._linked = False
         self._entry: Callable[..., Any] | None = None
         template = type("StageTemplate", (ConcreteTemplate,), {"key": self, "cases": [self._signature]})
         infer_global(self, types.Function(template))
@@ -65,16 +81,27 @@ class Stage:
         return f"{self._symbol}{self._signature}"
 
     def __call__(self, *arguments: Any) -> Any:
-        return (self._entry or self.link())(*arguments)
+        return (self._entry or self._open_entry())(arguments)
 
-    def link(self) -> Callable[..., Any]:
+    def link(self) -> None:
         """Load or compile the code, and publish its address for compiled callers."""
-        if self._entry is None:
-            entry = self._dispatcher.compile(self._signature)
+        if not self._linked:
+            with _collector_paused():
+                self._dispatcher.compile(self._signature)
             result = self._dispatcher.overloads[self._signature.args]
             binding.add_symbol(self._symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
-            self._entry = entry
-        return self._entry
+            self._linked = True
+
+    def _open_entry(self) -> Callable[..., Any]:
+        """Most stages are never called from Python, so the code for that is compiled apart."""
+
+        def enter(arguments: tuple[Any, ...]) -> Any:
+            return self(*arguments)
+
+        enter.__name__ = enter.__qualname__ = f"enter_{self._symbol.replace('.', '_')}"
+        self._entry_dispatcher: Any = kernel(enter)
+        self._entry = entry = self._entry_dispatcher.compile((types.Tuple(self._signature.args),))
+        return entry
 
     def _emit_call(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
         convention, returns = context.call_conv, signature.return_type

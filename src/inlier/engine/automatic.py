@@ -12,11 +12,13 @@ from inlier.engine.job import (
     FOUND,
     LEAST_SQUARES,
     REGRESSION,
+    SHAPE,
     TOO_FEW_ROWS,
     Job,
     restore,
     snapshot,
 )
+from inlier.engine.losses import peak_density
 from inlier.engine.majority import fit_majority
 from inlier.engine.mixture import settle
 from inlier.engine.optimiser import minimise
@@ -26,6 +28,7 @@ from inlier.engine.sums import accumulate, clear_sums
 from inlier.engine.working_set import prepare
 
 MOST_SIGMA_PER_THRESHOLD = 0.7  # Keeps a fit within reach of the threshold that the user gave.
+LEAST_SLAB, THINNER, TRIALS_INSIDE_A_FIT = 0.008, 4.0, 1000
 DOUBTFUL = -20.0  # A log of false alarms above this leaves room for a better explanation.
 
 
@@ -71,6 +74,26 @@ def _try_all_rows(job: Job) -> None:
 
 
 @stage
+def _look_inside_slab(job: Job) -> None:
+    """In flat or long data, a slab that holds them all outscores any thin structure. Search within its density."""
+    density = job.inlier_mass / job.count * peak_density(job.noise / job.unit, job.residual_size, False)
+    is_slab = job.verdict != FOUND or 4 * job.inlier_mass > 3 * job.count
+    if not (is_slab and job.noise > LEAST_SLAB * job.unit and density > 1.5 * job.density):
+        return
+    slab, thickness, trials = snapshot(job), job.noise, job.trials
+    job.density, job.trials = density, 0
+    if job.verdict == FOUND:
+        job.max_trials = min(job.max_trials, TRIALS_INSIDE_A_FIT)
+    if search(job):
+        settle(job)
+        judge(job)
+        if job.verdict == FOUND and job.log_false_alarms < DOUBTFUL / 2 and job.noise < thickness / THINNER:
+            job.trials += trials
+            return
+    restore(job, slab)
+
+
+@stage
 def _decide_few(job: Job) -> None:
     searched, was_found = snapshot(job), job.verdict == FOUND
     kept = choose_among_few(job)
@@ -105,6 +128,8 @@ def find_structure(job: Job) -> None:
         _decide_few(job)
     elif job.family != REGRESSION and (job.verdict != FOUND or job.log_false_alarms > DOUBTFUL):
         _try_all_rows(job)
+    if job.family == SHAPE and not job.threshold and not has_few_rows(job):
+        _look_inside_slab(job)
     if job.family == REGRESSION:
         job.verdict = FOUND
     elif job.verdict == FOUND and job.rank < job.free:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, address_of, bits_of, floats_at, keep_alive, routine, stage
+from inlier.compiled import REORDERED, Floats, address_of, bits_of, float_of, floats_at, keep_alive, routine, stage
 from inlier.engine.job import FAR, GAUSS_MIXTURE, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
 from inlier.engine.losses import STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
@@ -27,12 +27,10 @@ BINS, HISTOGRAM_ROUNDS = 40, 10  # Two bins to each doubling of the square.
 @stage
 def largest_residual(job: Job) -> float:
     # Positive floats order as their bits do, and a maximum of integers vectorises.
-    squared, largest, far = floats_at(job.squared, job.count), np.zeros(1, np.int64), bits_of(FAR)
-    top = 0
+    squared, far, top = floats_at(job.squared, job.count), bits_of(FAR), 0
     for row in range(len(squared)):
         top = max(top, bits_of(squared[row]) if bits_of(squared[row]) < far else 0)
-    largest[0] = top
-    return math.sqrt(largest.view(np.float64)[0])
+    return math.sqrt(float_of(top))
 
 
 @routine

@@ -88,7 +88,9 @@ def _count_within(job: Job, counted: Flags, limit: float) -> int:
 def _test_flanks(job: Job, counted: Flags, sigma: float, half_length: float, cluster: float) -> float:
     """Against data that are smooth across the model: the band must be twice as dense as its surroundings."""
     dimension, best = job.residual_size, 0.0
-    flank = min(half_length, job.unit * FLANK_SHARE * (2 / (job.span * ball_volume(1.0, dimension))) ** (1 / dimension))
+    flank = min(
+        half_length, job.unit * FLANK_SHARE * (2 / (job.density * ball_volume(1.0, dimension))) ** (1 / dimension)
+    )
     tries = _count_within(job, counted, flank) / cluster - job.sample_size
     for sigmas in (1.0, 1.5, 2.0, 3.0):
         band = (sigmas + math.sqrt(dimension) - 1) * sigma
