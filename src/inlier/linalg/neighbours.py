@@ -10,7 +10,7 @@ import numpy as np
 
 from inlier.compiled import kernel, routine
 
-LEAF_SIZE = 16
+LEAF_SIZE = 32
 MAX_DEPTH = 64
 NEIGHBOURS_PER_CALL = 1 << 17
 
@@ -35,9 +35,10 @@ class KdTree:
         self._depth = math.ceil(math.log2(max(size / LEAF_SIZE, 1)))
         self._rows = np.arange(size, dtype=np.int32)
         # Node 1 is the root, and node i has children 2i and 2i + 1. Each box is a low and a high corner.
-        self._boxes = np.empty((2 << self._depth, 2, dimension))
+        boxes = np.empty((2 << self._depth, 2, dimension))
+        self._nodes = boxes, np.empty(1 << self._depth, np.uint32), np.empty(1 << self._depth)
         for level in range(self._depth + 1):
-            _build_level(self._points, self._rows, self._boxes, level, level < self._depth, self._axes)
+            _build_level(self._points, self._rows, *self._nodes, level, self._axes)
 
     def nearest(self, queries: np.ndarray, count: int = 1, within: float = math.inf) -> tuple[np.ndarray, np.ndarray]:
         """Find the `count` points nearest to each query, nearest first.
@@ -49,7 +50,7 @@ class KdTree:
         if queries.shape[1:] != (len(self._axes),) or count < 1:
             raise ValueError(f"Cannot find {count} neighbours of {queries.shape} among {self._points.shape}.")
         distances, rows = np.empty((len(queries), count)), np.empty((len(queries), count), np.int32)
-        tree, step = (self._points, self._rows, self._boxes), max(NEIGHBOURS_PER_CALL // count, 1)
+        tree, step = (self._points, self._rows, *self._nodes), max(NEIGHBOURS_PER_CALL // count, 1)
         for start in range(0, len(queries), step):
             part = slice(start, start + step)
             _search(*tree, self._depth, queries[part], float(within), distances[part], rows[part], self._axes)
@@ -67,7 +68,7 @@ class KdTree:
 
 
 @kernel(allocates=False)
-def _build_level(points: np.ndarray, rows: np.ndarray, boxes: np.ndarray, level: int, split: bool, axes: Axes) -> None:
+def _build_level(points: np.ndarray, rows: np.ndarray, boxes: np.ndarray, cut_axes: np.ndarray, cuts: np.ndarray, level: int, axes: Axes) -> None:
     """Box each node of a level, and halve it across its longest side. Nodes share the points out evenly."""
     size = len(points)
     for place in range(1 << level):
@@ -80,33 +81,42 @@ def _build_level(points: np.ndarray, rows: np.ndarray, boxes: np.ndarray, level:
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high
             if high - low > length:
                 longest, length = axis, high - low
-        if split:
-            _select(points, rows, start, stop - 1, (2 * place + 1) * size >> level + 1, longest, axes)
+        if node < len(cuts):
+            middle = (2 * place + 1) * size >> level + 1
+            _select(points, rows, start, stop - 1, middle, longest, axes)
+            cut_axes[node], cuts[node] = longest, points[middle, longest]
 
 
 @routine
 def _select(points: np.ndarray, rows: np.ndarray, first: int, last: int, rank: int, axis: int, axes: Axes) -> None:
-    """Hoare's selection: put the point of the given rank in its place, with none greater before it."""
+    """Quickselect: put the point of the given rank in its place, with none greater before it."""
     state = first + 1
     while first < last:
         # Scan lines defeat pivots at fixed places, so draw them from a Lehmer sequence.
         state = state * 48271 % 2147483647
         pivot = points[first + state % (last - first + 1), axis]
-        left, right = first, last
-        while left <= right:
-            while points[left, axis] < pivot:
-                left += 1
-            while points[right, axis] > pivot:
-                right -= 1
-            if left <= right:
-                rows[left], rows[right] = rows[right], rows[left]
-                for other in range(len(axes)):
-                    points[left, other], points[right, other] = points[right, other], points[left, other]
-                left, right = left + 1, right - 1
-        if right < rank:
-            first = left
-        if rank < left:
-            last = right
+        below = _partition(points, rows, first, last, axis, pivot, axes)
+        if rank < below:
+            last = below - 1
+        elif below > first:
+            first = below
+        else:  # The pivot is the least value. Set aside all that equal it, or duplicates would never end.
+            first = _partition(points, rows, first, last, axis, np.nextafter(pivot, math.inf), axes)
+            if rank < first:
+                return
+
+
+@routine(inline=True)
+def _partition(points: np.ndarray, rows: np.ndarray, first: int, last: int, axis: int, pivot: float, axes: Axes) -> int:
+    """Move the points below the pivot to the front, and return where they end. Swapping always saves a branch."""
+    end = np.uint64(first)
+    for row in range(np.uint64(first), np.uint64(last + 1)):
+        is_below = points[row, axis] < pivot
+        rows[end], rows[row] = rows[row], rows[end]
+        for other in range(len(axes)):
+            points[end, other], points[row, other] = points[row, other], points[end, other]
+        end += np.uint64(is_below)
+    return np.int64(end)
 
 
 @routine(inline=True)
@@ -134,6 +144,8 @@ def _search(
     points: np.ndarray,
     rows: np.ndarray,
     boxes: np.ndarray,
+    cut_axes: np.ndarray,
+    cuts: np.ndarray,
     depth: int,
     queries: np.ndarray,
     within: float,
@@ -147,20 +159,20 @@ def _search(
         reach = within * within
         for place in range(count):
             distances[query, place], found[query, place] = reach, -1
-        waiting[0], gaps[0], pending = 1, _squared_gap(boxes, 1, queries, query, axes), 1
+        waiting[0], gaps[0], pending = 1, 0.0, 1
         while pending:
             pending -= 1
-            node, gap = waiting[pending], gaps[pending]
-            while node < first_leaf and gap < reach:
-                left = _squared_gap(boxes, 2 * node, queries, query, axes)
-                right = _squared_gap(boxes, 2 * node + 1, queries, query, axes)
-                node, gap = 2 * node + (right < left), min(left, right)
-                waiting[pending], gaps[pending] = node ^ 1, max(left, right)
-                pending += gaps[pending] < reach
-            if not gap < reach:
+            node = waiting[pending]
+            # The cutting plane rules out most nodes at once, and the box most of the rest.
+            if not (gaps[pending] < reach and _squared_gap(boxes, node, queries, query, axes) < reach):
                 continue
+            while node < first_leaf:
+                beyond = queries[query, cut_axes[node]] - cuts[node]
+                node = 2 * node + (beyond > 0)
+                waiting[pending], gaps[pending] = node ^ 1, beyond * beyond
+                pending += 1
             leaf = node - first_leaf
-            for row in range(leaf * size >> depth, (leaf + 1) * size >> depth):
+            for row in range(np.uint64(leaf * size >> depth), np.uint64((leaf + 1) * size >> depth)):
                 square = 0.0
                 for axis in range(len(axes)):
                     step = points[row, axis] - queries[query, axis]

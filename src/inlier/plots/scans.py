@@ -31,7 +31,7 @@ def draw_scans(source: np.ndarray, target: np.ndarray, ax: Any = None, flat_axes
 def draw_distances(distances: np.ndarray, threshold: float, ax: Any) -> None:
     """Draw the histogram of the distances from the source to the target, with the threshold."""
     reach = HISTOGRAM_REACH * threshold
-    ax.hist(distances[distances <= reach], HISTOGRAM_BINS, (0, reach), color=style.ORANGE)
+    ax.hist(distances[distances <= reach], HISTOGRAM_BINS, range=(0, reach), color=style.ORANGE)
     ax.axvline(threshold, color=style.MODEL, linestyle="--", linewidth=1, label="threshold")
     ax.set(xlabel=f"distance to the target ({(distances > reach).sum():,} are farther)", ylabel="source points")
     style.legend(ax)
