@@ -38,6 +38,7 @@ nav:
       - Smooth a track: tracking.md
       - Bayes filters: filters.md
       - Probability: probability.md
+      - Many fits, and very large ones: scale.md
   - How it works: how-it-works.md
   - Reference: reference.md
   - Limits: limits.md
