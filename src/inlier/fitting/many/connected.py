@@ -8,7 +8,7 @@ import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.working_set import prepare
-from inlier.fitting.many.labelling import MEMBER, OUTSIDE, Claims
+from inlier.fitting.many.labelling import FRINGE_SCALES, MEMBER, OUTSIDE, Claims
 from inlier.fitting.many.scene import Frame
 from inlier.fitting.many.structure import Rows, Structure, Subset, refine, some
 from inlier.fitting.partitions import PARTITION_ROWS
@@ -17,6 +17,7 @@ from inlier.linalg.neighbours import KdTree
 
 NEIGHBOURS = 16  # With fewer, the chance gaps in a curve would cut it.
 REACH = 1.5  # Two rows are linked within so many radii of the smaller of their neighbourhoods.
+POLISH_ROUNDS = 3
 MOST_NODES = 20_000  # Of a structure's graph. Its other members go with the nearest.
 LEAST_SAMPLES, LEAST_SHARE = 5, 0.01  # The smallest piece: in minimal samples, and as a share of its structure.
 
@@ -49,18 +50,19 @@ class Surfaces:
                 piece = dataclasses.replace(
                     structure, fit=structure.fit if len(structures) == len(sizes) == 1 else None
                 )
-                if len(sizes) == 1 or refine(Subset(request, rows), piece):
-                    owner[rows], piece.boundary = len(pieces), structure.boundary
+                if len(sizes) == 1 or refine(Subset(request, rows), piece, POLISH_ROUNDS):
+                    owner[rows] = len(pieces)
                     pieces.append(piece)
         self.claims.owner[:] = owner
         self.claims.standing[owner < 0] = OUTSIDE
         return pieces
 
     def _fitting(self, structure: Structure) -> Any:
-        """Which of all structures' members lie within this one's boundary."""
+        """Which of all structures' members lie on this one's model."""
         request, starts = self.requests[structure.kind], range(0, len(self.members), PARTITION_ROWS)
         subsets = (Subset(request, self.members[start : start + PARTITION_ROWS]) for start in starts)
-        return np.concatenate([subset.residuals(structure.vector) <= structure.boundary for subset in subsets])
+        reach = request.threshold or min(structure.boundary, FRINGE_SCALES * structure.scale)
+        return np.concatenate([subset.residuals(structure.vector) <= reach for subset in subsets])
 
     def _settle_crossings(self, structures: Sequence[Structure]) -> None:
         """A row on two models, such as a wall at a table's height, goes to the one whose sure members are nearer."""

@@ -1,22 +1,29 @@
 """From structures and their rows to fits."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from inlier.engine.finish import publish, read_noise
+from inlier.engine.mixture import settle
+from inlier.engine.problem import Problem
+from inlier.engine.sums import accumulate, clear_sums
 from inlier.errors import NoFit
 from inlier.fitting.api import run_method
 from inlier.fitting.assembly import assemble
 from inlier.fitting.many.labelling import MEMBER, NEARBY, Claims
 from inlier.fitting.many.result import MemberFit, SharedRows, Structures
-from inlier.fitting.many.structure import Rows, Structure, Subset, complete, settle_on
+from inlier.fitting.many.structure import SCALE_PER_DEVIATION, Rows, Structure, Subset, start_on
+from inlier.fitting.partitions import settle_over, sweep_table
 from inlier.fitting.ransac import Ransac
 from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
 
 TAKE_A_THRESHOLD = ("ransac", "tukey", "mm")
+MOST_WIDENING = 2.5  # Of the search's scale: beyond it, the engine's fit has left the structure.
 
 
 def finish(
@@ -63,14 +70,32 @@ def _fit_by_method(subset: Subset, structure: Structure, method: Any) -> Fit[Any
 
 def _fit_among_outliers(subset: Subset, structure: Structure, is_member: Any) -> Fit[Any]:
     """The outliers around the members take part, so that the error bars allow for the choice between them."""
-    problem = settle_on(subset, structure)
+    problem = start_on(subset, structure)
     if problem is None:
-        raise NoFit("Its rows do not determine the model.")
-    complete(subset, problem)
-    if not subset.threshold:
-        problem.job.raw_boundary = max(problem.job.raw_boundary, structure.boundary)
+        raise TooFewRows
+    job = problem.job
+    job.sigma /= SCALE_PER_DEVIATION
+    job.most_sigma = max(min(MOST_WIDENING * job.sigma, job.threshold or math.inf), job.grid)
+    settle(job)
+    _complete(subset, problem)
     residuals, within = problem.labels()
+    if not subset.threshold:
+        sizes = np.abs(residuals) * (1.0 if subset.root_weights is None else subset.root_weights)
+        job.raw_boundary = max(job.raw_boundary, sizes[is_member & (sizes < math.inf)].max(initial=0.0) * (1 + 1e-9))
+        within = sizes <= job.raw_boundary
     fit = assemble(subset, problem, (residuals, within & is_member), "auto", None)
     fit.inliers &= is_member  # An anchored model is labelled again, by its residuals alone.
-    fit.dof = problem.job.residual_size * fit.inlier_count - problem.job.rank
+    fit.dof = job.residual_size * fit.inlier_count - job.rank
     return fit
+
+
+def _complete(subset: Subset, problem: Problem) -> None:
+    """Take a settled job from its working set to all of its rows, with the sums that its error bars need."""
+    job = problem.job
+    if job.usable > job.capacity:
+        settle_over(problem, lambda estimate: [sweep_table(estimate, subset.table, subset.root_weights)])
+    else:
+        clear_sums(job)
+        accumulate(job, True)
+        read_noise(job)
+    publish(job)

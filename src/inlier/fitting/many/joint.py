@@ -5,34 +5,55 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from inlier.compiled import kernel
 from inlier.engine.arrays import Array
+from inlier.engine.job import SHAPE
 from inlier.engine.losses import peak_density
 from inlier.engine.requests import reframe
 from inlier.fitting.many.parts import BACKGROUND, EXTENT, JOB, NEAR, VARIANCE, VECTOR
 from inlier.fitting.many.scene import Sample
-from inlier.fitting.many.search import Search
+from inlier.fitting.many.search import BRISK, THOROUGH, Guess, Search
 from inlier.fitting.many.structure import Rows, Structure, Subset
 from inlier.fitting.request import Request
-from inlier.linalg.neighbours import KdTree
 
-SHARPNESS = 1.5  # The power of the spatial prior in the labelling. It is smoother than the truth.
+# The search's spatial prior is smoother than the truth, so the labels take it to a power: a lower one against the
+# outliers, and a higher one between structures.
+MEMBER_POWER, RIVAL_POWER = 1.5, 3.0
 WORST_MERIT = 0.25  # The chance of drawing the row with the worst score, against that with the best.
+SITE_BITS = 11
+SITE_MASK = (1 << SITE_BITS) - 1
 
-Guess = tuple[int, Array]  # The kind of a model, and its raw vector.
+
+@kernel(allocates=False)
+def _find_nearest(sites: np.ndarray, places: np.ndarray, nearest: np.ndarray, axes: tuple[int, ...]) -> None:
+    """A site's number rides in the last bits of its squared distance, so that one minimum of integers finds it."""
+    for row in range(len(nearest)):
+        least = np.int32(0x7FFFFFFF)
+        for site in range(sites.shape[1]):
+            square = np.float32(0.0)
+            for axis in range(len(axes)):  # A tuple's length is part of its type, so this loop unrolls.
+                square += (sites[axis, site] - places[axis, row]) * (sites[axis, site] - places[axis, row])
+            least = min(least, np.int32(np.float32(square).view(np.int32) & ~SITE_MASK | site))
+        nearest[row] = least & SITE_MASK
 
 
 class Sites:
-    """The rows of a search. Every other row takes its spatial prior from the nearest."""
+    """The rows of a search. Every other row takes its spatial prior from the nearest.
+
+    They are so few that a look at all of them is several times quicker than a tree.
+    """
 
     def __init__(self, sample: Sample) -> None:
-        self.frame, self._tree = sample.frame, KdTree(sample.places.T)
+        self._frame, self._places = sample.frame, sample.places[:, : 1 << SITE_BITS].astype(np.float32)
 
     def nearest(self, table: Array) -> Rows:
-        return self._tree.nearest(self.frame.place(table).T)[1][:, 0]
+        places, nearest = self._frame.place(table).astype(np.float32), np.empty(table.shape[1], np.int32)
+        _find_nearest(self._places, places, nearest, tuple(range(len(places))))
+        return nearest
 
 
 def search_jointly(
-    requests: Sequence[Request], rows: Rows, guesses: Sequence[Guess], rng: np.random.Generator
+    requests: Sequence[Request], rows: Rows, guesses: Sequence[Guess], is_brisk: bool, rng: np.random.Generator
 ) -> tuple[list[Structure], Sites | None]:
     """The structures among these few rows."""
     subsets = [Subset(request, rows) for request in requests]
@@ -42,19 +63,21 @@ def search_jointly(
     merit = np.ones(len(rows))
     if subsets[0].ranking is not None:
         merit[subsets[0].ranking] = np.linspace(1, WORST_MERIT, len(rows))
-    search = Search(sample, merit[sample.rows], rng)
+    sample.scene.is_scan = (
+        requests[0].rows > len(rows) and sample.jobs[0].family == SHAPE and sample.scene.dimension > 2
+    )
+    search = Search(sample, merit[sample.rows], BRISK if is_brisk else THOROUGH, rng)
     solution = search.run(guesses)
     near = search.layer(solution.parts, NEAR)
     outliers = np.maximum(1 - near.sum(0), 0) + BACKGROUND
-    priors = search.layer(solution.parts, EXTENT) * near ** (SHARPNESS - 1) / outliers**SHARPNESS
-    structures = []
-    for part, prior, removal in zip(solution.parts, priors, search.removals(solution), strict=True):
+    priors = search.layer(solution.parts, EXTENT) * near ** (MEMBER_POWER - 1) / outliers**MEMBER_POWER
+    favours, structures = near ** (RIVAL_POWER - MEMBER_POWER), []
+    for part, prior, favour, removal in zip(solution.parts, priors, favours, search.removals(solution), strict=True):
         kind = sample.addresses.index(int(part[JOB]))
         job, scale = sample.jobs[kind], math.sqrt(part[VARIANCE])
-        vector = np.empty(job.size)
+        vector, odds = np.empty(job.size), prior * peak_density(scale, job.residual_size, True)
         reframe(job, part[VECTOR:].ctypes.data, vector.ctypes.data, True)
-        odds = prior * peak_density(scale, job.residual_size, True)
         false_alarms = math.exp(min(removal.gain, 0.0))  # The likelihood ratio has paid for the choice of the model.
-        structures.append(Structure(kind, vector, scale * job.unit * job.raw_factor, false_alarms, odds))
-        structures[-1].trials = job.trials
+        structures.append(Structure(kind, vector, scale * job.unit * job.raw_factor, false_alarms, job.trials))
+        structures[-1].prior = np.column_stack([odds, favour])
     return structures, Sites(sample) if structures else None

@@ -1,5 +1,6 @@
 """Which structure each row belongs to, by its residual and its place."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,17 +35,25 @@ class Claims(NamedTuple):
 
 @kernel(allocates=False)
 def _contend(
-    residuals: Array, odds: Array, law_of: tuple[float, float, float, int], index: int, best: Array, claims: Claims
+    residuals: Array,
+    prior: Array,
+    nearest: Rows,
+    law_of: tuple[float, float, float, int],
+    index: int,
+    best: Array,
+    claims: Claims,
 ) -> None:
     """Give a structure the rows that it explains better than those before it did."""
     scale, boundary, sure_within, dimension = law_of
+    reach = max(NEARBY_SCALES * scale, sure_within, boundary if boundary < math.inf else 0.0)
     for row in range(len(residuals)):
         standard = residuals[row] / scale
-        if odds[row] > 1 and (standard < NEARBY_SCALES or residuals[row] <= boundary):
-            belief = odds[row] * law(standard * standard, dimension, True)[0]
+        if residuals[row] <= reach and prior[nearest[row], 0] > 1:
+            belief = prior[nearest[row], 0] * law(standard * standard, dimension, True)[0]
             standing = FRINGE if standard < FRINGE_SCALES else NEARBY
             if residuals[row] <= boundary and (belief > 1 or residuals[row] <= sure_within):
                 standing = MEMBER
+            belief *= prior[nearest[row], 1]
             was_member, is_member = claims.standing[row] == MEMBER, standing == MEMBER
             if is_member > was_member or (is_member == was_member and belief > best[row]):
                 best[row], claims.owner[row], claims.standing[row] = belief, index, standing
@@ -54,17 +63,22 @@ def claim(requests: Sequence[Request], rows: Rows, structures: Sequence[Structur
     """Share these rows out among the structures of one pass."""
     claims = Claims(np.full(len(rows), -1, np.int32), np.zeros(len(rows), np.int8))
 
+    given = requests[0].threshold or 0.0
+
     def claim_partition(start: int) -> None:
         part = slice(start, start + PARTITION_ROWS)
         subsets = {kind: Subset(requests[kind], rows[part]) for kind in {structure.kind for structure in structures}}
         first, own = subsets[structures[0].kind], Claims(claims.owner[part], claims.standing[part])
-        nearest, best = None if sites is None else sites.nearest(first.table), np.zeros(first.rows)
+        nearest, best = (
+            np.zeros(first.rows, np.int32) if sites is None else sites.nearest(first.table),
+            np.zeros(first.rows),
+        )
         for index, structure in enumerate(structures):
             subset = subsets[structure.kind]
-            odds = np.full(first.rows, SURE) if structure.odds is None else structure.odds[nearest]
+            prior = np.full((1, 2), SURE) if structure.prior is None else structure.prior
             # With a given threshold, only its place can keep a row within it from being a member.
-            law_of = structure.scale, structure.boundary, first.threshold or 0.0, subset.geometry.residual_size
-            _contend(subset.residuals(structure.vector), odds, law_of, index, best, own)
+            law_of = structure.scale, float(given or structure.boundary), float(given), subset.geometry.residual_size
+            _contend(subset.residuals(structure.vector), prior, nearest, law_of, index, best, own)
 
     is_python = any(request.geometry.blank_job.python_kernels for request in requests)
     map_threads(claim_partition, range(0, len(rows) if structures else 0, PARTITION_ROWS), 1 if is_python else None)

@@ -27,17 +27,18 @@ from inlier.engine.optimiser import iterate
 from inlier.engine.probability import half_power
 from inlier.engine.requests import copy_vector, measure
 from inlier.fitting.many.scene import Scene
-from inlier.linalg.dense import copy_into, fill
+from inlier.linalg.dense import fill
 
 # The head. JOB is an address; UNREST says how much the last refit changed, and so whether another is due.
 JOB, VARIANCE, PRICE, SIZE, UNREST, VECTOR = range(6)
 # The layers: membership; squared residual; the members' share of the neighbourhood; the same as a density along
-# the structure; the structure's density; the membership that all these were worked out for.
+# the structure; the structure's density; the membership that was smoothed.
 HEAD, MEMBER, SQUARED, NEAR, EXTENT, OWN, BASIS, LAYERS = range(8)
 
 BACKGROUND = 0.02  # Outlier density that is always there.
 MOST_SCALE = 0.3  # Of the noise, in kernel widths.
 LEAST_MEMBERSHIP = 0.003  # Rows below it neither pull the model nor lend it their place.
+SLACK = 0.03  # A membership is smoothed anew only once it has changed by this share.
 RESTING = 0.02  # A part whose members and scale change by less than this share is not refitted.
 COMPLEXITY = 0.05  # Nats that each member pays for each parameter more than the simplest model has.
 MOST_SQUARE = 1e30
@@ -145,32 +146,37 @@ def refit(scene: Scene, part: Floats) -> None:
 
 @stage
 def spread(scene: Scene, part: Floats) -> None:
-    """Smooth the membership into NEAR and EXTENT. Four members at a time save loads and stores."""
-    count, dimension = scene.count, job_at(int(part[JOB])).residual_size
-    member, width, members = layer(scene, part, MEMBER), floats_at(scene.width, count), np.int64(0)
-    members = pick_members(scene, part, LEAST_MEMBERSHIP)
-    picked, kernel = integers_at(scene.picked, members), singles_at(scene.kernel, (count, count))
-    near, extent = singles_at(scene.sums, count), singles_at(scene.sums + 4 * count, count)
-    lent = np.empty((2, members + 3), np.float32)
-    for place in range(members + 3):
-        row = picked[min(place, members - 1)] if members else 0
-        lent[0, place] = member[row] if place < members else 0.0
+    """Smooth into NEAR and EXTENT what the membership has changed by. Four rows at a time save loads and stores."""
+    count, dimension, moved = scene.count, job_at(int(part[JOB])).residual_size, 0
+    member, basis, width = layer(scene, part, MEMBER), layer(scene, part, BASIS), floats_at(scene.width, count)
+    picked, kernel = integers_at(scene.picked, count + 4), singles_at(scene.kernel, (count, count))
+    for row in range(count):
+        picked[moved] = row
+        moved += abs(member[row] - basis[row]) > LEAST_MEMBERSHIP + SLACK * min(member[row], basis[row])
+    lent = np.empty((2, moved + 3), np.float32)
+    for place in range(moved):
+        row = picked[place]
+        target = member[row] if member[row] > LEAST_MEMBERSHIP else 0.0
+        lent[0, place], basis[row] = target - basis[row], target
         # This turns a kernel that integrates to 1 over space into one that does so along the structure.
         lent[1, place] = lent[0, place] * half_power(2 * math.pi * width[row] * width[row], dimension)
+    for place in range(moved, moved + 3):
+        picked[place], lent[0, place], lent[1, place] = 0, 0.0, 0.0
+    near, extent = singles_at(scene.sums, count), singles_at(scene.sums + 4 * count, count)
     for row in range(count):
         near[row] = extent[row] = 0.0
-    for place in range(0, members, 4):
-        last, share, along = members - 1, lent[0, place:], lent[1, place:]
-        a, b = kernel[picked[place]], kernel[picked[min(place + 1, last)]]
-        c, d = kernel[picked[min(place + 2, last)]], kernel[picked[min(place + 3, last)]]
+    for place in range(0, moved, 4):
+        rows, share, along = picked[place:], lent[0, place:], lent[1, place:]
+        a, b, c, d = kernel[rows[0]], kernel[rows[1]], kernel[rows[2]], kernel[rows[3]]
         s, t, u, v, w, x, y, z = share[0], share[1], share[2], share[3], along[0], along[1], along[2], along[3]
         for row in range(count):
             first, second, third, fourth = a[row], b[row], c[row], d[row]
             near[row] = near[row] + s * first + t * second + u * third + v * fourth
             extent[row] = extent[row] + w * first + x * second + y * third + z * fourth
-    wide_near, wide_extent = layer(scene, part, NEAR), layer(scene, part, EXTENT)
+    total_near, total_extent = layer(scene, part, NEAR), layer(scene, part, EXTENT)
     for row in range(count):
-        wide_near[row], wide_extent[row] = near[row], extent[row]
+        total_near[row] = max(total_near[row] + near[row], 0.0)
+        total_extent[row] = max(total_extent[row] + extent[row], 0.0)
 
 
 @stage
@@ -190,13 +196,12 @@ def update(scene: Scene, part: Floats) -> bool:
     """Bring the model and the densities into line with the membership, unless they nearly are. Says if it did."""
     member, basis, change = layer(scene, part, MEMBER), layer(scene, part, BASIS), 0.0
     for row in range(len(member)):
-        change += abs(member[row] - basis[row])
+        change += max(abs(member[row] - basis[row]) - LEAST_MEMBERSHIP - SLACK * basis[row], 0.0)
     if change < RESTING * min(part[SIZE], 50.0) and part[UNREST] < RESTING:
         return False
     refit(scene, part)
     spread(scene, part)
     weigh_part(scene, part)
-    copy_into(basis, member)
     return True
 
 

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from inlier.fitting.many.joint import Guess, Sites, search_jointly
-from inlier.fitting.many.labelling import FRINGE, MEMBER, NEARBY, Claims, claim
+from inlier.fitting.many.joint import Sites, search_jointly
+from inlier.fitting.many.labelling import FRINGE, MEMBER, Claims, claim
+from inlier.fitting.many.search import Guess
 from inlier.fitting.many.sparse import search_sparse
 from inlier.fitting.many.structure import Rows, Structure, Subset, refine, some
 from inlier.fitting.request import Request
 
 SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1000, 1280  # A joint search takes a sample of the first size, or all rows.
-SURVEY_ROWS = 20_000  # What a search found is checked and refined on so many.
-PROBED_ROWS = 200
+SURVEY_ROWS = 8192  # What a search found is checked and refined on so many.
+PROBED_ROWS, POLISH_ROUNDS = 200, 3
+BRISK_ROWS, LARGE_TABLE = 512, 20_000
 MOST_PASSES = 12
 LEAST_SHARE = 0.001  # Of all rows: the smallest structure.
 LEAST_YIELD = 0.02  # Of all rows: a pass over a large table that labels fewer is the last.
@@ -36,8 +38,9 @@ class Passes:
             before, was_sampled = len(self.pool), len(self.pool) > MOST_SAMPLE_ROWS
             found, sites = [], None
             if jointly:
-                rows = some(self.pool, SAMPLE_ROWS, self.rng) if was_sampled else self.pool
-                found, sites = search_jointly(self.requests, rows, () if done else guesses, self.rng)
+                brisk = len(self.pool) > MOST_SAMPLE_ROWS and self.usable > LARGE_TABLE
+                rows = some(self.pool, BRISK_ROWS if brisk else SAMPLE_ROWS, self.rng) if was_sampled else self.pool
+                found, sites = search_jointly(self.requests, rows, () if done else guesses, brisk, self.rng)
                 found = self.vet(found, sites)
             jointly = bool(found) and was_sampled
             if not found:
@@ -60,11 +63,12 @@ class Passes:
         """Refine structures on more rows than the search saw, and drop those that turn out to be none."""
         survey, kept = some(self.pool, SURVEY_ROWS, self.rng), []
         claims = claim(self.requests, survey, found, sites)
+        rounds = POLISH_ROUNDS if len(survey) > MOST_SAMPLE_ROWS else 0  # Otherwise the search has seen them all.
         for index, structure in enumerate(found):
             members = survey[claims.rows(index, MEMBER)]
             if len(members) * len(self.pool) < LEAST_SHARE * self.usable * len(survey) or not len(members):
                 continue
-            if refine(Subset(self.requests[structure.kind], survey[claims.rows(index, NEARBY)]), structure):
+            if refine(Subset(self.requests[structure.kind], members), structure, rounds):
                 kept += [structure] * self.is_new(structure, some(members, PROBED_ROWS, self.rng))
         return kept
 
@@ -78,7 +82,7 @@ class Passes:
             if distance < SAME_SCALES * earlier.scale:
                 structure.joins = index
                 return True
-            if structure.odds is None or np.mean(self.claims.owner[members] == index) > 0.5:
+            if structure.prior is None or np.mean(self.claims.owner[members] == index) > 0.5:
                 return False
         return True
 

@@ -1,23 +1,21 @@
-"""Candidates for the joint search: drawn from a patch of neighbours, grown against the solution, or merged."""
+"""Candidates for the joint search: drawn from a patch of neighbours, and grown against the solution."""
 
 import math
 
 import numpy as np
 
-from inlier.compiled import Floats, Indices, floats_at, integers_at, routine, singles_at, stage
+from inlier.compiled import REORDERED, Floats, Indices, floats_at, integers_at, routine, singles_at, stage
 from inlier.engine.job import FAR, Job
 from inlier.engine.randomness import random_below, random_share
 from inlier.engine.requests import copy_vector, measure, solve_sample
 from inlier.engine.sampling import load_sample
 from inlier.fitting.many.parts import (
     BACKGROUND,
-    EXTENT,
     JOB,
     MEMBER,
     NEAR,
     OWN,
     PRICE,
-    SIZE,
     SQUARED,
     UNREST,
     VARIANCE,
@@ -27,21 +25,16 @@ from inlier.fitting.many.parts import (
     log_likelihood,
     measure_part,
     narrow,
-    pick_members,
-    refit,
     update,
     vector_of,
-    weigh_part,
 )
 from inlier.fitting.many.scene import Scene
-from inlier.linalg.dense import fill, rank_of
+from inlier.fitting.many.thinness import is_thin
+from inlier.linalg.dense import rank_of
 
 TRIES = 24  # Samples in a patch.
-GROWTH_STEPS, MERGE_STEPS = 6, 3
+GROWTH_STEPS = 6
 MOST_DRAWS = 200  # For one row of a sample, after which its chance is ignored.
-PROBES = 32
-THIN, STUBBY = 6.0, 2.8  # Radii of a structure, in noise scales.
-CLEAR_FLANKS = 0.2
 
 
 @routine(inline=True)
@@ -117,34 +110,14 @@ def compete(scene: Scene, part: Floats, density: Floats) -> float:
     return log_likelihood(scene, ratio) - part[PRICE]
 
 
-@stage
-def is_thin(scene: Scene, part: Floats) -> bool:
-    """Whether a part is much wider than it is thick or, if only somewhat, has next to nothing at its flanks.
-
-    Without this, a slice of any blob would be a structure.
-    """
-    sample_size, count = job_at(int(part[JOB])).sample_size, pick_members(scene, part, 0.5)
-    if count <= sample_size:
-        return False
-    picked, distances = integers_at(scene.picked, count), singles_at(scene.distances, (scene.count, scene.count))
-    most, variance = max(1, count // max(sample_size * sample_size - 1, 3)), part[VARIANCE]
-    squared, thin, stubby, core, flanks = layer(scene, part, SQUARED), 0, 0, 0, 0
-    for probe in range(0, count, 1 + count // PROBES):
-        around, within_thin, within_stubby = distances[picked[probe]], 0, 0
-        for place in range(count):
-            within_thin += around[picked[place]] <= THIN**2 * variance
-            within_stubby += around[picked[place]] <= STUBBY**2 * variance
-        thin += 1 if within_thin <= most else -1
-        stubby += 1 if within_stubby <= most else -1
-    if thin > 0 or stubby <= 0:
-        return thin > 0
-    for probe in range(0, count, 1 + count // PROBES):
-        around = distances[picked[probe]]
-        for row in range(scene.count):
-            close = around[row] <= 64 * variance
-            core += close & (squared[row] < 9 * variance)
-            flanks += close & (squared[row] >= 9 * variance) & (squared[row] < 36 * variance)
-    return flanks < CLEAR_FLANKS * core
+@stage(math=REORDERED)
+def overlap(scene: Scene, first: Floats, second: Floats) -> float:
+    """The Jaccard index of two parts' members."""
+    one, two, common, either = layer(scene, first, MEMBER), layer(scene, second, MEMBER), 0.0, 1e-9
+    for row in range(len(one)):
+        common += min(one[row], two[row])
+        either += max(one[row], two[row])
+    return common / either
 
 
 @stage
@@ -156,22 +129,3 @@ def grow(scene: Scene, part: Floats, density: Floats) -> float:
             break
         gain = compete(scene, part, density)
     return gain if is_thin(scene, part) else -math.inf
-
-
-@stage
-def absorb_part(scene: Scene, part: Floats, other: Floats, density: Floats) -> float:
-    """Give `part` the members of `other` too and refit it. Returns an estimate of what the merge gains."""
-    member, extent, price = layer(scene, part, MEMBER), layer(scene, part, EXTENT), part[PRICE] + other[PRICE]
-    other_member, other_extent = layer(scene, other, MEMBER), layer(scene, other, EXTENT)
-    for row in range(len(member)):
-        member[row] += other_member[row]
-        extent[row] += other_extent[row]
-    fill(layer(scene, part, SQUARED), 0.0)  # The first step is plain least squares, so that both halves pull.
-    part[VARIANCE] = max(part[VARIANCE], other[VARIANCE] if other[SIZE] > part[SIZE] / 4 else 0.0)
-    for _ in range(MERGE_STEPS):
-        refit(scene, part)
-    weigh_part(scene, part)
-    own, ratio, part[UNREST] = layer(scene, part, OWN), np.empty(scene.count), math.inf
-    for row in range(len(member)):
-        ratio[row] = max(1 - member[row], 0.0) + own[row] / density[row] + 1e-12
-    return log_likelihood(scene, ratio) + price - part[PRICE]

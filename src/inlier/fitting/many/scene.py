@@ -32,10 +32,12 @@ class Scene(ctypes.Structure):
     stride: int  # Length of each array of a part.
     dimension: int
     least_free: int  # Parameters of the simplest competing model.
+    is_scan: int  # Whether the rows stand for a dense cloud.
     least_scale: float
     most_scale: float
 
     # Addresses.
+    places: int  # (dimension, count).
     distances: int  # (count, count) float32, squared.
     kernel: int  # (count, count) float32. Row j is what point j lends to the others; each column sums to 1.
     credit: int
@@ -133,6 +135,7 @@ class Sample:
         self.credit = first.view(job.credit, count)
         self.addresses = [ctypes.addressof(job) for job in self.jobs]
         self.scene = scene = Scene(count=count, dimension=job.coordinates, credit=job.credit)
+        scene.places = self.places.ctypes.data
         scene.stride = max(-(-count // 8) * 8, *(job.size + 8 for job in self.jobs))
         scene.least_free = min(job.free for job in self.jobs)
         scene.least_scale, scene.most_scale = max(job.grid / job.unit / math.sqrt(3), LEAST_SCALE), math.inf

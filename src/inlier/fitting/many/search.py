@@ -1,19 +1,19 @@
 """The joint search: add, split, merge and remove structures for as long as the penalised likelihood rises."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.requests import reframe
+from inlier.fitting.many.moves import absorb_part, halve, merge_margin, removal_gain, removal_margin
 from inlier.fitting.many.parts import (
     JOB,
     LAYERS,
     MEMBER,
     NEAR,
-    PRICE,
     SIZE,
     SQUARED,
     UNREST,
@@ -22,22 +22,32 @@ from inlier.fitting.many.parts import (
     measure_part,
     settle,
 )
-from inlier.fitting.many.proposals import absorb_part, compete, grow, is_thin, sow
+from inlier.fitting.many.proposals import compete, grow, overlap, sow
 from inlier.fitting.many.scene import Sample
+from inlier.fitting.many.thinness import is_thin
 
-PATCHES = 16  # Of each size, for each model, in a round.
+Guess = tuple[int, Array]  # The kind of a model, and its raw vector.
+
 PATCH_SIZES = (1, 2, 4)
+REDRAWN_PATCHES = 2
 MOST_FAILURES = 3
 SAME_CANDIDATE = 0.7  # Jaccard index.
-LEAST_GAIN, WORTH_A_ROUND = 1.0, 10.0  # Nats.
-WIDE_ROUNDS, FINE_ROUNDS = 2, 10
-CLEARANCE = 5.0  # The least width of the fine kernel, in noise scales.
-KEEP = 0.15  # Nats that a structure must earn for each member.
-ENTROPY = 0.7  # The share of their labels' entropy that touching structures must earn to stay apart.
-FULL_CONTACT = 0.1  # The share of common neighbours at which two structures touch fully.
-COVER = 8.0  # Noise scales within which a merged model explains a row.
+LEAST_GAIN, WORTH_A_ROUND, HOPELESS = 1.0, 10.0, -30.0  # Nats.
+WIDE_ROUNDS = 2
+CLEARANCE = 9.0  # The least width of the fine kernel, in noise scales.
 PAIRS_PER_PART = 2
-HOPELESS = 30.0
+
+
+class Effort(NamedTuple):
+    patches: int  # Of each size and model in a round, at least.
+    rows_per_patch: float  # Unexplained rows.
+    rounds: int
+    patience: int  # Rounds without progress after which the search ends.
+    redraws: bool
+
+
+THOROUGH = Effort(24, 16.0, 10, 3, True)
+BRISK = Effort(8, 32.0, 3, 1, False)  # For a large table, where the next pass finds what this one leaves.
 
 
 class Solution(NamedTuple):
@@ -51,30 +61,30 @@ class Move(NamedTuple):
 
     gain: float
     margin: float
-    dropped: list[int]
+    dropped: tuple[int, ...]
     new: Array
 
 
 class Search:
     """One search on one sample. `merit` is each row's chance to be drawn, up to 1."""
 
-    def __init__(self, sample: Sample, merit: Array, rng: np.random.Generator) -> None:
-        self.sample, self.scene, self.rng = sample, sample.scene, rng
+    def __init__(self, sample: Sample, merit: Array, effort: Effort, rng: np.random.Generator) -> None:
+        self.sample, self.scene, self.effort, self.rng = sample, sample.scene, effort, rng
         self.merit = merit * sample.credit
+        self._kept_whole: set[float] = set()  # The variances of parts that would not split, which identify them.
 
     def layer(self, parts: Array, index: int) -> Array:
-        return parts[..., index * self.scene.stride :][..., : self.scene.count]
+        start = index * self.scene.stride
+        return parts[..., start : start + self.scene.count]
 
-    def blank(self, count: int, address: float = 0) -> Array:
-        parts = np.zeros((count, LAYERS * self.scene.stride))
-        parts[:, JOB] = address
-        return parts
+    def blank(self, count: int) -> Array:
+        return np.zeros((count, LAYERS * self.scene.stride))
 
     def settle(self, parts: Array, steps: int) -> Solution:
         density = np.empty(self.scene.count)
         return Solution(parts, density, settle(self.scene, parts, steps, density))
 
-    def run(self, guesses: Sequence[tuple[int, Array]]) -> Solution:
+    def run(self, guesses: Sequence[Guess]) -> Solution:
         """Search with a wide kernel, which sees thick structures, and then with a fine one."""
         count = self.scene.count
         self.sample.set_kernel(count / 4)
@@ -82,13 +92,16 @@ class Search:
         parts = self.improve(self.try_guesses(nothing, guesses), WIDE_ROUNDS, 1).parts
         near = self.layer(parts, NEAR)
         self.sample.set_kernel(math.sqrt(count), CLEARANCE * np.sqrt(parts[:, VARIANCE]) @ near / (near.sum(0) + 0.05))
-        parts[:, UNREST] = math.inf
-        return self.drop_thick(self.improve(self.prune(self.settle(parts, 1)), FINE_ROUNDS, 2))
+        parts[:, NEAR * self.scene.stride :], parts[:, UNREST] = 0.0, math.inf
+        solution = self.improve(self.prune(self.settle(parts, 1)), self.effort.rounds, self.effort.patience)
+        if self.effort.redraws or len(self.sample.jobs) > 1:
+            solution = self.prune(self.redraw(solution))
+        return self.drop_thick(solution)
 
     def improve(self, solution: Solution, rounds: int, patience: int) -> Solution:
         idle = 0
         for _ in range(rounds):
-            old, solution = solution, self.split(self.swap(self.add(solution)))
+            old, solution = solution, self.split(self.add(solution))
             if solution is not old:
                 solution = self.prune(solution)
             progressed = len(solution.parts) > len(old.parts) or solution.score > old.score + WORTH_A_ROUND
@@ -97,31 +110,27 @@ class Search:
                 break
         return solution
 
-    def candidates(self, kind: int, centres: Array, sizes: Array, chance: Array, density: Array) -> tuple[Array, Array]:
-        """The thin parts that grow from patches of these sizes, and their estimated gains."""
-        pool, gains = self.blank(len(centres), self.sample.addresses[kind]), np.full(len(centres), -math.inf)
+    def candidates(self, chance: Array, patches: int, density: Array) -> tuple[Array, Array]:
+        """The parts that grow from so many patches of each size for each model, and their estimated gains."""
+        least_sizes = [2 * job.sample_size + 8 for job in self.sample.jobs]
+        sizes, total = np.repeat(np.outer(least_sizes, PATCH_SIZES), patches), np.cumsum(chance)
+        centres = np.searchsorted(total, self.rng.random(len(sizes)) * total[-1])
+        pool, gains = self.blank(len(sizes)), np.full(len(sizes), -math.inf)
+        pool[:, JOB] = np.repeat(self.sample.addresses, len(PATCH_SIZES) * patches)
         radii = self.sample.sorted_distances[centres, np.minimum(sizes, self.scene.count) - 1]
         for index, (part, centre, radius) in enumerate(zip(pool, centres.tolist(), radii.tolist(), strict=True)):
             if sow(self.scene, part, centre, radius, chance):
                 gains[index] = grow(self.scene, part, density)
-        return pool[gains > -HOPELESS], gains[gains > -HOPELESS]
-
-    def draw(self, chance: Array, count: int) -> Array:
-        """Rows in proportion to their chance, spread evenly over it."""
-        total = np.cumsum(chance)
-        return np.searchsorted(total, self.rng.random(count) * total[-1])
+        return pool, gains
 
     def add(self, solution: Solution) -> Solution:
         """Grow a pool of candidates where rows are unexplained, and add the best."""
         chance = self.merit * (1.05 - self.layer(solution.parts, MEMBER).sum(0))
-        pools = []
-        for kind, job in enumerate(self.sample.jobs):
-            sizes = np.repeat(PATCH_SIZES, PATCHES) * (2 * job.sample_size + 8)
-            pools.append(self.candidates(kind, self.draw(chance, len(sizes)), sizes, chance, solution.density))
-        return self.admit(solution, *map(np.concatenate, zip(*pools, strict=True)))
+        patches = max(self.effort.patches, round(chance.sum() / self.effort.rows_per_patch))
+        return self.admit(solution, *self.candidates(chance, patches, solution.density))
 
-    def try_guesses(self, solution: Solution, guesses: Sequence[tuple[int, Array]]) -> Solution:
-        """Grow each raw model from the rows that lie nearest to it."""
+    def try_guesses(self, solution: Solution, guesses: Sequence[Guess]) -> Solution:
+        """Grow each guess from the rows that lie nearest to it."""
         pool, gains = self.blank(len(guesses)), np.empty(len(guesses))
         for index, (kind, vector) in enumerate(guesses):
             job, part = self.sample.jobs[kind], pool[index]
@@ -134,91 +143,94 @@ class Search:
             gains[index] = grow(self.scene, part, solution.density)
         return self.admit(solution, pool, gains)
 
-    def admit(self, solution: Solution, pool: Array, gains: Array) -> Solution:
-        """Add the best candidates one by one, until a few have failed."""
-        members, failures = self.layer(pool, MEMBER), 0
-        while failures < MOST_FAILURES and gains.max(initial=-math.inf) > -HOPELESS:
-            best = gains.argmax()
-            parts = np.concatenate([solution.parts, pool[best : best + 1]])
-            self.layer(parts[:-1], MEMBER)[:] *= 1 - members[best]
+    def admit(self, solution: Solution, pool: Array, gains: Array, patience: int = MOST_FAILURES) -> Solution:
+        """Add the best candidates one by one, until so many have failed."""
+        while patience and gains.max(initial=-math.inf) > HOPELESS:
+            best = pool[gains.argmax()]
+            parts = np.concatenate([solution.parts, best[None]])
+            self.layer(parts[:-1], MEMBER)[:] *= 1 - self.layer(best, MEMBER)
             trial = self.settle(parts, 4)
-            common = np.minimum(members, members[best]).sum(1)
-            gains[common >= SAME_CANDIDATE * (members.sum(1) + members[best].sum() - common)] = -math.inf
-            if trial.score > solution.score + LEAST_GAIN:
-                solution = trial
-                for index in np.flatnonzero(gains > -HOPELESS):
+            is_better = trial.score > solution.score + LEAST_GAIN
+            solution, patience = (trial, patience) if is_better else (solution, patience - 1)
+            gains[gains.argmax()] = -math.inf
+            for index in np.flatnonzero(gains > HOPELESS).tolist():
+                if overlap(self.scene, pool[index], best) > SAME_CANDIDATE:
+                    gains[index] = -math.inf
+                elif is_better:
                     gains[index] = compete(self.scene, pool[index], solution.density)
-            else:
-                failures += 1
         return solution
 
-    def swap(self, solution: Solution) -> Solution:
-        """Let each other model try for the members of each part."""
+    def redraw(self, solution: Solution) -> Solution:
+        """Take each part out in turn, and see whether fresh candidates of any model do better for its members."""
+        index = 0
+        for _ in range(len(solution.parts)):
+            chance = self.merit * self.layer(solution.parts[index], MEMBER)
+            rest = self.settle(np.delete(solution.parts, index, axis=0), 1)
+            trial = self.admit(rest, *self.candidates(chance, REDRAWN_PATCHES, rest.density), 1)
+            if len(trial.parts) > len(rest.parts) and trial.score > solution.score + LEAST_GAIN:
+                solution = trial
+            else:
+                index += 1
         return solution
 
     def split(self, solution: Solution) -> Solution:
-        """Try cutting each part in two across its longest axis."""
+        """Try cutting each part in two."""
         for index in range(len(solution.parts)):
-            parts = np.concatenate([solution.parts, solution.parts[index : index + 1]])
-            members = self.layer(parts, MEMBER)
-            side = _two_means(self.sample.places, members[index] + 1e-12)
-            members[index] *= side
-            members[-1] *= ~side
+            whole = solution.parts[index]
+            if whole[VARIANCE] in self._kept_whole:
+                continue
+            parts = np.concatenate([solution.parts, whole[None]])
+            halve(self.scene, parts[index], parts[-1])
             trial = self.settle(parts, 5)
-            if trial.score > solution.score + LEAST_GAIN:
+            if trial.score > solution.score + LEAST_GAIN + merge_margin(self.scene, parts[index], parts[-1], whole):
                 solution = trial
+            else:
+                self._kept_whole.add(whole[VARIANCE])
         return solution
 
-    def removals(self, solution: Solution) -> Iterator[Move]:
-        parts = solution.parts
-        left = np.maximum(1 - self.layer(parts, MEMBER) + self.layer(parts, NEAR) / solution.density, 1e-12)
-        for index, gain in enumerate(np.log(left) @ self.sample.credit + parts[:, PRICE]):
-            yield Move(gain, KEEP * parts[index, SIZE], [index], parts[:0])
+    def removals(self, solution: Solution) -> list[Move]:
+        scene, nothing = self.scene, solution.parts[:0]
+        return [
+            Move(removal_gain(scene, part, solution.density), removal_margin(scene, part), (index,), nothing)
+            for index, part in enumerate(solution.parts)
+        ]
 
-    def merges(self, solution: Solution) -> Iterator[Move]:
+    def merges(self, solution: Solution) -> list[Move]:
         """Merge the pairs in which one part's model comes nearest to explaining the other's members."""
-        parts, sizes = solution.parts, solution.parts[:, SIZE].tolist()
-        members = self.layer(parts, MEMBER) * self.sample.credit
-        misfit = np.log1p(self.layer(parts, SQUARED) / parts[:, VARIANCE, None]) @ members.T / sizes
+        parts, moves = solution.parts, []
+        remoteness = np.log1p(self.layer(parts, SQUARED) / parts[:, VARIANCE, None], dtype=np.float32)
+        misfit = np.einsum("ai,bi->ab", remoteness, self.layer(parts, MEMBER).astype(np.float32)) / parts[:, SIZE]
         misfit[(misfit > misfit.T) | np.eye(len(parts), dtype=bool)] = math.inf
-        touch = self.layer(parts, NEAR) @ members.T
         for pair in np.argsort(misfit, axis=None, kind="stable")[: PAIRS_PER_PART * len(parts)].tolist():
             a, b = divmod(pair, len(parts))
-            if misfit[a, b] == math.inf:
-                return
-            union = parts[a : a + 1].copy()
-            gain = absorb_part(self.scene, union[0], parts[b], solution.density)
-            # Real surfaces are never quite the model, so touching pieces of one must earn more to stay apart.
-            entropy = sizes[a] * math.log1p(sizes[b] / sizes[a]) + sizes[b] * math.log1p(sizes[a] / sizes[b])
-            contact = (touch[a, b] + touch[b, a]) / (2 * min(sizes[a], sizes[b]))
-            explained = self.layer(union[0], SQUARED) < COVER**2 * union[0, VARIANCE]
-            cover = min(members[a] @ explained / sizes[a], members[b] @ explained / sizes[b])
-            yield Move(gain, ENTROPY * entropy * cover * min(1.0, contact / FULL_CONTACT), [a, b], union)
+            if misfit[a, b] < math.inf:
+                union = parts[a : a + 1].copy()
+                gain = absorb_part(self.scene, union[0], parts[b], solution.density)
+                moves.append(Move(gain, merge_margin(self.scene, parts[a], parts[b], union[0]), (a, b), union))
+        return moves
 
     def prune(self, solution: Solution) -> Solution:
         """Remove and merge until none of the most promising moves holds."""
         solution = self.settle(solution.parts, 5)
-        while True:
-            moves = sorted([*self.removals(solution), *self.merges(solution)], key=lambda move: -move[0] - move[1])
-            for move in moves[:MOST_FAILURES]:
-                kept = [index for index in range(len(solution.parts)) if index not in move.dropped]
-                trial = self.settle(np.concatenate([solution.parts[kept], move.new]), 3)
-                if trial.score + move.margin > solution.score:
-                    solution = trial
-                    break
+        while (simpler := self._simplify(solution)) is not solution:
+            solution = simpler
+        return self.drop_thick(solution)
+
+    def _simplify(self, solution: Solution) -> Solution:
+        """Rank the moves once, and try them in turn on the parts that no earlier move has changed."""
+        places, patience = list(range(len(solution.parts))), MOST_FAILURES
+        for move in sorted(self.removals(solution) + self.merges(solution), key=lambda move: -move.gain - move.margin):
+            if not patience:
+                break
+            if not all(index in places for index in move.dropped):
+                continue
+            kept = [place for place, index in enumerate(places) if index not in move.dropped]
+            trial = self.settle(np.concatenate([solution.parts[kept], move.new]), 3)
+            if trial.score + move.margin > solution.score:
+                solution, places = trial, [places[place] for place in kept] + [-1] * len(move.new)
             else:
-                return self.drop_thick(solution)
+                patience -= 1
+        return solution
 
     def drop_thick(self, solution: Solution) -> Solution:
         return self.settle(solution.parts[[is_thin(self.scene, part) for part in solution.parts]], 5)
-
-
-def _two_means(places: Array, weights: Array) -> Array:
-    """Which side of the cut between two clusters along their longest axis each row is on."""
-    centred = places - (places @ weights / weights.sum())[:, None]
-    along = np.linalg.eigh((centred * weights) @ centred.T)[1][:, -1] @ centred
-    moments, total, side = along * weights, weights.sum(), along > 0
-    for _ in range(4):
-        mass, moment = weights @ side, moments @ side  # The moments of both sides add up to 0.
-        side = along > (moment / (mass + 1e-12) - moment / (total - mass + 1e-12)) / 2
-    return side

@@ -34,7 +34,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
             continue
         vector = fit.model.starting_vector(request.setup, *request.arrays)
         scale = max(SCALE_PER_DEVIATION * fit.noise, min(fit.threshold / 20, 1e300), np.finfo(float).tiny)
-        structure = Structure(kind, vector, scale, fit.false_alarms, None, fit.threshold, fit.trials)
+        structure = Structure(kind, vector, scale, fit.false_alarms, fit.trials, fit.threshold)
         structure.fit = fit if rows is None else None
         found.append((_merit(fit), structure))
     return [max(found, key=lambda pair: pair[0])[1]] if found else []

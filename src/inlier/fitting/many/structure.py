@@ -9,21 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inlier.engine.arrays import Array
-from inlier.engine.finish import publish, read_noise
-from inlier.engine.job import CLUMPS, ON_A_LINE, REGRESSION
-from inlier.engine.mixture import settle
+from inlier.engine.finish import publish
+from inlier.engine.job import CAUCHY, ON_A_LINE, REGRESSION, Job
+from inlier.engine.losses import STUDENT_DOF
+from inlier.engine.optimiser import minimise
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.engine.significance import judge
-from inlier.engine.sums import accumulate, clear_sums
 from inlier.engine.working_set import prepare
-from inlier.fitting.partitions import settle_over, sweep_table
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 
 Rows = NDArray[Any]  # Row numbers.
 
 SCALE_PER_DEVIATION = 0.8  # Student's scale that best fits Gaussian noise.
-MOST_WIDENING = 2.5  # Of the search's scale: beyond it, the engine's fit has left the structure.
+POLISH_TOLERANCE = 1e-6
 
 
 class Subset(Request):
@@ -82,9 +81,9 @@ class Structure:
         Of Student's law for its residuals.
     boundary : float
         No member has a larger residual.
-    odds : array or None
-        At each site of the pass that found it, the odds that a row on the model is a member and no outlier.
-        None where position says nothing.
+    prior : (sites, 2) array or None
+        At each site of the pass that found it: the odds that a row on the model is a member and no outlier, and a
+        further factor that counts against other structures. None where position says nothing.
     joins : int or None
         The earlier structure that it is a further piece of.
     fit : Fit or None
@@ -95,49 +94,43 @@ class Structure:
     vector: Array
     scale: float
     false_alarms: float | None
-    odds: Array | None = None
+    trials: int
     boundary: float = math.inf
-    trials: int = 0
+    prior: Array | None = None
     joins: int | None = None
     fit: Fit[Any] | None = None
 
 
-def settle_on(subset: Subset, structure: Structure) -> Problem | None:
-    """Run the engine's mixture from a structure on the working set of some rows, or find that they do not fix it."""
+def start_on(subset: Subset, structure: Structure) -> Problem | None:
+    """A job on some rows that holds a structure's model and scale, or None where they are too few."""
     subset.vector = structure.vector
     problem = subset.problem()
     job = problem.job
     if subset.rows <= job.sample_size or len(prepare(job)) <= job.sample_size:
         return None
-    job.sigma = structure.scale / SCALE_PER_DEVIATION / job.raw_factor
-    job.most_sigma = max(min(MOST_WIDENING * job.sigma, job.threshold or math.inf), job.grid)
-    settle(job)
-    return problem if job.rank == job.free or job.family == REGRESSION else None
+    job.sigma = max(structure.scale / job.raw_factor, job.rounding)
+    return problem
 
 
-def refine(subset: Subset, structure: Structure) -> bool:
-    """Move a structure to the engine's fit of the rows around it, and say whether they determine such a model."""
-    problem = settle_on(subset, structure)
+def polish(job: Job, rounds: int) -> None:
+    """Fit all of a job's rows under Student's law at its `sigma`, which Cauchy's loss amounts to."""
+    job.cutoff = math.sqrt(STUDENT_DOF) * job.sigma
+    minimise(job, CAUCHY, POLISH_TOLERANCE, rounds)
+    job.noise = job.sigma / SCALE_PER_DEVIATION
+
+
+def refine(members: Subset, structure: Structure, rounds: int) -> bool:
+    """Move a structure so many steps towards the fit of its members, and say whether they determine such a model."""
+    problem = start_on(members, structure)
     if problem is None:
         return False
     job = problem.job
+    polish(job, max(rounds, 1))
+    problem.view(job.posterior, job.count)[:] = 1.0
     judge(job)
     whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free)
-    variances = job.noise**2 * np.einsum("ij,ij->j", whitener, whitener)
-    if job.verdict in (CLUMPS, ON_A_LINE) or subset.model.undetermined(problem.view(job.vector, job.size), variances):
-        return False
-    publish(job)
-    structure.vector, structure.boundary = problem.view(job.raw_vector, job.size).copy(), job.raw_boundary
-    return True
-
-
-def complete(subset: Subset, problem: Problem) -> None:
-    """Take a settled job from its working set to all of its rows, with the sums that its error bars need."""
-    job = problem.job
-    if job.usable > job.capacity:
-        settle_over(problem, lambda estimate: [sweep_table(estimate, subset.table, subset.root_weights)])
-    else:
-        clear_sums(job)
-        accumulate(job, True)
-        read_noise(job)
-    publish(job)
+    doubt = members.model.undetermined(problem.view(job.vector, job.size), np.square(job.noise * whitener).sum(0))
+    if rounds:
+        publish(job)
+        structure.vector = problem.view(job.raw_vector, job.size).copy()
+    return not (doubt or job.verdict == ON_A_LINE or (job.rank < job.free and job.family != REGRESSION))

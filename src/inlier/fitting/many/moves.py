@@ -1,0 +1,143 @@
+"""Splitting, merging and removing parts: what each would gain, and what it may lose.
+
+The likelihood takes the model at its word, and real data never quite follow it. The *margins* make up for that.
+"""
+
+import math
+
+import numpy as np
+
+from inlier.compiled import REORDERED, Floats, floats_at, routine, stage
+from inlier.engine.layout import principal_axes
+from inlier.fitting.many.parts import (
+    BASIS,
+    EXTENT,
+    JOB,
+    MEMBER,
+    NEAR,
+    OWN,
+    PRICE,
+    SIZE,
+    SQUARED,
+    UNREST,
+    VARIANCE,
+    job_at,
+    layer,
+    log_likelihood,
+    pick_members,
+    refit,
+    weigh_part,
+)
+from inlier.fitting.many.scene import Scene
+from inlier.fitting.many.thinness import gather_members
+from inlier.linalg.dense import fill
+
+KEEP = 0.15  # Nats that a structure must earn for each member.
+CURVE_EXTENTS, SURFACE_EXTENTS = 0.4, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
+MERGE_STEPS, MEANS_STEPS = 3, 4
+# Touching parts stay apart only if they earn a share of their labels' entropy. The share is `ENTROPY` over the factor
+# by which the merge thickens the thinner part, at most `MOST_ENTROPY`, plus `SEAMLESS` where a scan shows no seam.
+ENTROPY, MOST_ENTROPY, SEAMLESS = 1.6, 1.2, 1.5
+FULL_CONTACT = 0.1  # The share of common neighbours at which two parts touch fully.
+COVER, AGREEMENT = 8.0, 3.0  # Noise scales within which a merged model explains a row, and a neighbour's model does.
+MISFIT_PER_PARAMETER, LEAST_MISFIT = 2.0, 4.0  # Nats that a merge of parts that do not touch may lose.
+
+
+@stage
+def removal_gain(scene: Scene, part: Floats, density: Floats) -> float:
+    """An estimate, for which the part's members become outliers and nothing else moves."""
+    member, near, ratio = layer(scene, part, MEMBER), layer(scene, part, NEAR), np.empty(scene.count)
+    for row in range(len(ratio)):
+        ratio[row] = max(1 - member[row] + near[row] / density[row], 1e-12)
+    return log_likelihood(scene, ratio) + part[PRICE]
+
+
+@stage
+def removal_margin(scene: Scene, part: Floats) -> float:
+    is_curve = scene.dimension - job_at(int(part[JOB])).residual_size <= 1
+    return KEEP * part[SIZE] + (CURVE_EXTENTS if is_curve else SURFACE_EXTENTS) * math.log(scene.count)
+
+
+@stage
+def absorb_part(scene: Scene, part: Floats, other: Floats, density: Floats) -> float:
+    """Give `part` the members of `other` too and refit it. Returns an estimate of what the merge gains."""
+    price, is_alike = part[PRICE] + other[PRICE], part[JOB] == other[JOB]
+    for index in (MEMBER, NEAR, EXTENT, BASIS):
+        own, added = layer(scene, part, index), layer(scene, other, index)
+        for row in range(len(own)):
+            own[row] += added[row]
+    fill(layer(scene, part, SQUARED), 0.0)  # The first step is plain least squares, so that both halves pull.
+    part[VARIANCE] = max(part[VARIANCE], other[VARIANCE] if other[SIZE] > part[SIZE] / 4 else 0.0)
+    for _ in range(MERGE_STEPS):
+        refit(scene, part)
+    weigh_part(scene, part)
+    member, own, ratio = layer(scene, part, MEMBER), layer(scene, part, OWN), np.empty(scene.count)
+    for row in range(len(member)):
+        ratio[row] = max(1 - member[row], 0.0) + own[row] / density[row] + 1e-12
+    for index in range(NEAR, NEAR if is_alike else BASIS + 1):  # Another model's extent may be in other units.
+        fill(layer(scene, part, index), 0.0)
+    part[UNREST] = math.inf
+    return log_likelihood(scene, ratio) + price - part[PRICE]
+
+
+@routine(math=REORDERED)
+def _border(scene: Scene, part: Floats, other: Floats, union: Floats) -> tuple[float, float, float]:
+    """Of a part's members: how many neighbour the other part, how many of those fit it, and the share in the union."""
+    member, near, credit = layer(scene, part, MEMBER), layer(scene, other, NEAR), floats_at(scene.credit, scene.count)
+    from_other, from_union = layer(scene, other, SQUARED), layer(scene, union, SQUARED)
+    agreeing, covering = AGREEMENT**2 * other[VARIANCE], COVER**2 * union[VARIANCE]
+    border = agreed = covered = 0.0
+    for row in range(len(member)):
+        mass = member[row] * credit[row]
+        border += mass * near[row]
+        agreed += mass * near[row] * (from_other[row] < agreeing)
+        covered += mass * (from_union[row] < covering)
+    return border, agreed, covered / part[SIZE]
+
+
+@stage
+def merge_margin(scene: Scene, first: Floats, second: Floats, union: Floats) -> float:
+    """The nats that two parts must gain over their union to stay apart."""
+    a, b, one, two = (
+        first[SIZE],
+        second[SIZE],
+        _border(scene, first, second, union),
+        _border(scene, second, first, union),
+    )
+    contact = min((one[0] + two[0]) / (2 * min(a, b) * FULL_CONTACT), 1.0)
+    share = min(ENTROPY * math.sqrt(min(first[VARIANCE], second[VARIANCE]) / union[VARIANCE]), MOST_ENTROPY)
+    share += SEAMLESS * scene.is_scan * (one[1] + two[1]) / (one[0] + two[0] + 1e-9)
+    entropy = a * math.log1p(b / a) + b * math.log1p(a / b)
+    # A model with freedom to spare can bend to two distant objects. The price that this saves is no evidence for it.
+    misfit = MISFIT_PER_PARAMETER * job_at(int(union[JOB])).free + LEAST_MISFIT
+    unearned = max(first[PRICE] + second[PRICE] - union[PRICE] - misfit, 0.0)
+    return share * entropy * min(one[2], two[2]) * contact - unearned * (1 - contact)
+
+
+@stage(math=REORDERED)
+def halve(scene: Scene, first: Floats, second: Floats) -> None:
+    """Share the members of two copies of a part out, by two-means along its longest axis."""
+    count = pick_members(scene, first, 0.5)
+    if count < 2:
+        return
+    members, centre, along = gather_members(scene, count), np.empty(scene.dimension), np.empty(scene.count)
+    axis = principal_axes(members, centre)[0]
+    places, kept = floats_at(scene.places, (scene.dimension, scene.count)), layer(scene, first, MEMBER)
+    fill(along, 0.0)
+    for coordinate in range(scene.dimension):
+        for row in range(len(along)):
+            along[row] += axis[coordinate] * places[coordinate, row]
+    mass = moment = 0.0
+    for row in range(len(along)):
+        mass += kept[row]
+        moment += kept[row] * along[row]
+    cut, given = moment / mass, layer(scene, second, MEMBER)
+    for _ in range(MEANS_STEPS):
+        upper_mass = upper_moment = 1e-12
+        for row in range(len(along)):
+            upper_mass += kept[row] * (along[row] > cut)
+            upper_moment += kept[row] * (along[row] > cut) * along[row]
+        cut = (upper_moment / upper_mass + (moment - upper_moment) / (mass - upper_mass + 1e-9)) / 2
+    for row in range(len(along)):
+        kept[row] *= along[row] > cut
+        given[row] -= kept[row]
