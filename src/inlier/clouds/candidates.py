@@ -15,6 +15,7 @@ from inlier.clouds import features, icp
 from inlier.clouds.scans import Surface, moved
 from inlier.compiled import REORDERED, kernel
 from inlier.errors import NoFit
+from inlier.fitting.threads import map_threads
 
 FEATURE_RADIUS = 7  # In cells, like the next two.
 TOLERANCE = 1.5
@@ -24,8 +25,8 @@ MATCHES = 1000
 GROUP_SIZE = 60
 MIN_GROUP_SIZE = 6
 MAX_GROUPS = 12
-REFINING_POINTS = 600
-REFINING_STEPS = 8
+REFINING_POINTS = 500
+REFINING_STEPS = 6
 
 
 class Candidate(NamedTuple):
@@ -36,7 +37,8 @@ class Candidate(NamedTuple):
 
 def candidates(source: Surface, target: Surface, seed: int) -> Iterator[Candidate]:
     """Yield rough poses from the source to the target, the likelier first."""
-    own, other = (features.describe(side.points, side.normals, FEATURE_RADIUS * side.cell) for side in (source, target))
+    radius = FEATURE_RADIUS * source.cell
+    own, other = map_threads(lambda side: features.describe(side.points, side.normals, radius), (source, target))
     from_rows, to_rows = features.match(own, other, most=MATCHES)
     starts, ends, tolerance = source.points[from_rows], target.points[to_rows], TOLERANCE * source.cell
     sides = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from inlier.clouds.scans import Surface, moved
 from inlier.compiled import kernel
-from inlier.linalg.rotations import rotation_matrix
+from inlier.linalg.rotations import small_turn
 from inlier.linalg.triples import cross, dot
 from inlier.linalg.voxels import voxel_labels, voxel_size
 
@@ -51,7 +51,8 @@ class Pairs(NamedTuple):
 
     def deviations(self) -> np.ndarray:
         """The standard deviation of each distance."""
-        ratio = MAD_TO_DEVIATION * float(np.median(np.abs(self.distances / self.thickness)))
+        middle = len(self.distances) // 2
+        ratio = MAD_TO_DEVIATION * np.partition(np.abs(self.distances / self.thickness), middle)[middle]
         return self.thickness * max(ratio, 1e-9)
 
 
@@ -84,7 +85,7 @@ def refine(
         deviations, slopes = pairs.deviations(), pairs.slopes
         weighted = slopes.T * _weights(pairs.distances, np.hypot(deviations, slack))[0]
         information = weighted @ slopes
-        step = -_solve(information, weighted @ pairs.distances)
+        step = -_solve(information, np.einsum("ij,j", weighted, pairs.distances))
         pose = _stepped(pose, step)
         if step @ information @ step < SETTLED**2 and slack < deviations.mean():
             break
@@ -111,7 +112,7 @@ def covariance(source: Surface, target: Surface, pose: np.ndarray) -> tuple[np.n
 
 def _stepped(pose: np.ndarray, step: np.ndarray) -> np.ndarray:
     change = np.eye(4)
-    change[:3, :3], change[:3, 3] = rotation_matrix(step[:3]), step[3:]
+    change[:3, :3], change[:3, 3] = small_turn(tuple(step[:3].tolist())), step[3:]
     return change @ pose
 
 

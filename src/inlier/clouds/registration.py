@@ -13,6 +13,7 @@ from inlier.clouds.scans import Scan, Surface, moved
 from inlier.clouds.search import Alignment, has_rival, search
 from inlier.errors import InputError, NoFit
 from inlier.fitting.result import Fit
+from inlier.fitting.threads import map_threads
 from inlier.io.output import PathLike
 from inlier.linalg.neighbours import KdTree
 from inlier.linalg.rotations import rotation_vector
@@ -21,6 +22,7 @@ from inlier.plots.style import thin
 
 SAMPLED_POINTS, MEASURED_POINTS = 5000, 1000  # Of the source, and of the overlap, for the noise and the threshold.
 NOISE_NEIGHBOURS = 32
+ROWS_PER_TASK = 8192
 THRESHOLD_IN_MEDIANS = 3  # Among points strewn evenly on a surface, 0.2 % are farther than this from the next.
 THRESHOLD_QUANTILE = 0.95  # For scans whose density varies.
 ROUNDING = 1e-13  # Of the coordinates.
@@ -66,7 +68,7 @@ def register(source: ArrayLike | PathLike, target: ArrayLike | PathLike, *, seed
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"`seed` must be a whole number from 0, but is {seed!r}.")
     source, target = _as_points(source, "source"), _finite(_as_points(target, "target"))
-    own, other = Scan.of(_finite(source), "source"), Scan.of(target, "target")
+    own, other = map_threads(lambda side: Scan.of(*side), [(_finite(source), "source"), (target, "target")])
     unit = min(own.radius, other.radius)
     pyramid, ranked = search(own.points / unit, other.points / unit, seed)
     if not ranked:
@@ -144,7 +146,8 @@ def _assemble(
     with np.errstate(invalid="ignore", over="ignore"):
         places = moved(source, model.matrix)
     tree = KdTree(target)
-    residuals = tree.nearest(places)[0][:, 0]
+    parts = np.array_split(places, len(places) // ROWS_PER_TASK + 1)
+    residuals = np.concatenate(map_threads(lambda part: tree.nearest(part)[0][:, 0], parts))
     residuals[~usable] = np.nan
     rows, normals = _sample_overlap(places, np.flatnonzero(np.isfinite(residuals)), surface, outward)
     median, high = np.quantile(residuals[rows], [0.5, THRESHOLD_QUANTILE])

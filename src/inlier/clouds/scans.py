@@ -50,7 +50,7 @@ class Scan:
         offsets, limit = points - middle, STRAY_DISTANCE * np.median(distances[distances > 0])
         if max(offsets.max(), -offsets.min()) > limit:
             offsets = offsets[np.abs(offsets).max(axis=1) <= limit]
-        mean = np.ones(len(offsets)) @ offsets / len(offsets)
+        mean = np.einsum("ij->j", offsets) / len(offsets)
         offsets -= mean
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = _principal_axes(offsets) @ SKEW, middle + mean
@@ -59,7 +59,9 @@ class Scan:
     @property
     def radius(self) -> float:
         """The root mean square distance of the points from their centroid."""
-        return float(np.linalg.norm(self.points)) / len(self.points) ** 0.5
+        return (
+            float(np.einsum("ij,ij", self.points, self.points) / len(self.points)) ** 0.5
+        )  # BLAS would sum by threads.
 
 
 def _principal_axes(offsets: np.ndarray) -> np.ndarray:

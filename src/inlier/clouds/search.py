@@ -9,6 +9,7 @@ from inlier.clouds import icp
 from inlier.clouds.candidates import Candidate, candidates
 from inlier.clouds.evidence import Evidence, weigh
 from inlier.clouds.scans import Surface, moved
+from inlier.fitting.threads import map_threads
 from inlier.linalg.voxels import voxel_size
 
 CELLS = 2000  # In the smaller scan, at level 1.
@@ -57,7 +58,7 @@ class Pyramid:
 
     def __getitem__(self, level: float) -> tuple[Surface, Surface]:
         if level not in self._levels:
-            source, target = (Surface.of(points, level * self.cell, self._weeded) for points in self.scans)
+            source, target = map_threads(lambda scan: Surface.of(scan, level * self.cell, self._weeded), self.scans)
             self._levels[level] = source, target
         return self._levels[level]
 
@@ -103,7 +104,7 @@ def _pyramids(source: np.ndarray, target: np.ndarray) -> Iterator[Pyramid]:
 
 def _common_cell(source: np.ndarray, target: np.ndarray) -> float:
     """A cell that resolves the smaller scan, unless the other has too many such cells or too few points for them."""
-    sizes = [voxel_size(points, CELLS) for points in (source, target)]
+    sizes = map_threads(lambda points: voxel_size(points, CELLS), (source, target))
     if max(sizes) < 1.5 * min(sizes):
         return min(sizes)
     return max(min(sizes), voxel_size((source, target)[np.argmax(sizes)], MAX_CELLS))

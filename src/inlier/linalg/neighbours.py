@@ -68,7 +68,15 @@ class KdTree:
 
 
 @kernel(allocates=False)
-def _build_level(points: np.ndarray, rows: np.ndarray, boxes: np.ndarray, cut_axes: np.ndarray, cuts: np.ndarray, level: int, axes: Axes) -> None:
+def _build_level(
+    points: np.ndarray,
+    rows: np.ndarray,
+    boxes: np.ndarray,
+    cut_axes: np.ndarray,
+    cuts: np.ndarray,
+    level: int,
+    axes: Axes,
+) -> None:
     """Box each node of a level, and halve it across its longest side. Nodes share the points out evenly."""
     size = len(points)
     for place in range(1 << level):
