@@ -70,7 +70,7 @@ def lack_of_support(request: Request, fit: Fit[Any]) -> str | None:
     if len(rows) > SURVEYED_INLIERS:
         rows = rows[np.random.default_rng(0).integers(len(rows), size=SURVEYED_INLIERS)]
     coordinates = request.geometry.columns - request.geometry.extras
-    return fit.model.unsupported(request.table[:coordinates, rows].T, fit.residuals[rows])
+    return fit.described.unsupported(request.table[:coordinates, rows].T, fit.residuals[rows])
 
 
 def _run(request: Request, problem: Problem) -> tuple[Problem, Any]:

@@ -46,7 +46,7 @@ def remarks(fit: Fit[Any]) -> list[str]:
 
 
 def _patterns(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarray) -> Iterator[str]:
-    model = fit.model
+    model = fit.described
     if model.family == "shape" and (bases := _surface_bases(model, data[0])) and _explains(*bases, residuals):
         yield f"The residuals follow a pattern along the {model.name}, so the points lie on some other shape."
     if model.family != "regression":
@@ -134,16 +134,16 @@ def _second_structure(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarr
     outliers = np.flatnonzero(~fit.inliers & np.isfinite(residuals))
     least = max(LEAST_ROWS, 2 * min(len(fit.params), LEAST_ROWS))
     # A spline can follow any outliers, and a fit with a label is known to be one of several.
-    if len(outliers) < least or fit.model.name == "spline" or hasattr(fit, "label"):
+    if len(outliers) < least or fit.described.name == "spline" or hasattr(fit, "label"):
         return
     rows = outliers[thin(len(outliers), MOST_ROWS // 2)]
     options = {
         name: np.asarray(value)[rows] if name == "normals" and value is not None else value
         for name, value in fit.options.items()
     }
-    start = fit.model if fit.model.name == "curve" else None
+    start = fit.described if fit.described.name == "curve" else None
     try:
-        other = fit_model(type(fit.model), *(array[rows] for array in data), start=start, **options)
+        other = fit_model(type(fit.described), *(array[rows] for array in data), start=start, **options)
     except (NoFit, InputError):
         return
     if other.false_alarms is None or other.false_alarms > LEVEL or other.inlier_count < least:
@@ -159,7 +159,7 @@ def _second_structure(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarr
 
 def noun(fit: Fit[Any]) -> str:
     """What to call the model in a sentence."""
-    name = fit.model.name.replace("_", " ")
+    name = fit.described.name.replace("_", " ")
     return {"linear": "linear trend", "fundamental": "motion"}.get(name) or name + " map" * (
         name in ("rigid", "affine")
     )

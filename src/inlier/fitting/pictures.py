@@ -27,10 +27,10 @@ def scaled_residuals(fit: Fit[Any]) -> np.ndarray:
 def view_of(fit: Fit[Any]) -> drawing.View:
     if fit.data is None:
         raise InputError("This fit was read from JSON, which holds no data to draw. Fit the data again, and plot that.")
-    data, family = columns_of(fit.data), fit.model.family
+    data, family = columns_of(fit.data), fit.described.family
     names = fit.names or _default_names(family, data)
     band = fit.band if family == "regression" else None
-    return drawing.View(fit.model, family, data, names, fit.inliers, scaled_residuals(fit), fit.threshold, band)
+    return drawing.View(fit.described, family, data, names, fit.inliers, scaled_residuals(fit), fit.threshold, band)
 
 
 def plot_fit(fit: Fit[Any], ax: Any = None, residual_ax: Any = None) -> Any:
@@ -55,7 +55,7 @@ def plot_structures(
     model = fits[0].model if fits else None
     base = drawing.View(model, family, data, names or _default_names(family, data), rest, np.zeros(len(rest)), np.inf)
     ax = style.axes(ax, drawing.is_three_d(family, data))
-    drawing.draw_structures([replace(base, model=fit.model, inliers=fit.inliers) for fit in fits], base, ax)
+    drawing.draw_structures([replace(base, model=fit.described, inliers=fit.inliers) for fit in fits], base, ax)
     return ax
 
 

@@ -16,6 +16,7 @@ from inlier.engine.geometry import Geometry
 from inlier.engine.model import Configured, Model
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.errors import InputError
+from inlier.fitting.own.adapter import adapter, as_model, is_model
 from inlier.fitting.result import Fit
 from inlier.fitting.threads import register
 from inlier.models import MODELS
@@ -42,7 +43,9 @@ def resolve_model(model: Any, options: Mapping[str, Any]) -> tuple[type[Model], 
         if name not in MODELS:
             raise InputError(f'There is no model "{model}". {suggestion(name, MODELS)}')
         model = MODELS[name]
-    if not (isinstance(model, type) and issubclass(model, Model)):
+    if isinstance(model, type) and not issubclass(model, Model):
+        model = adapter(model)
+    if not isinstance(model, type):
         raise InputError(
             f'The first argument must be a model, such as "line" or inlier.Line, not {type(model).__name__}.'
         )
@@ -198,7 +201,9 @@ class Request:
         self.known_sigma = None if sigma is None else least_sigma / math.sqrt(mean)
 
     def set_start(self, start: Any) -> None:
-        if not isinstance(start, Model):
+        if is_model(start):
+            start = as_model(start)
+        else:
             start = self.model.decode(self.vector.copy(), self.geometry).with_parameters(start)
         if not isinstance(start, self.model):
             raise InputError(f"`start` must be a {self.model.name} or its `params`, but is a {start.name}.")

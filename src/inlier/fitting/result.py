@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from inlier.engine.arrays import Array
 from inlier.errors import InputError
+from inlier.fitting.own.adapter import OwnModel, as_model
 
 if TYPE_CHECKING:
     from inlier.bayes import Gaussian
-    from inlier.engine.model import Model
 
-M_co = TypeVar("M_co", bound="Model", covariant=True)
+M_co = TypeVar("M_co", covariant=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -68,14 +68,23 @@ class Fit(Generic[M_co]):
     names: tuple[str, ...] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.model, OwnModel):
+            self.model = self.model.instance
+
+    @property
+    def described(self) -> Any:
+        """`model` with a name, a family and named parameters. That is `model` itself, unless its class is a user's."""
+        return as_model(self.model)
+
     @property
     def params(self) -> Array:
         """The model's fields, flattened."""
-        return self.model.parameter_vector()
+        return self.described.parameter_vector()
 
     @property
     def param_names(self) -> list[str]:
-        return self.model.parameter_names()
+        return self.described.parameter_names()
 
     @cached_property
     def covariance(self) -> Array:

@@ -27,12 +27,12 @@ def plain(value: Any) -> Any:
 
 def overview(fit: Fit[Any]) -> dict[str, Any]:
     """All of a saved fit but what it holds for each row."""
-    model = {"type": fit.model.name} | {name: plain(value) for name, value in fit.model.describe().items()}
+    model = {"type": fit.described.name} | {name: plain(value) for name, value in fit.described.describe().items()}
     scalars = ("noise", "threshold", "false_alarms", "dof", "trials", "skipped", "known_sigma", "reduced_chi_square")
     errors = ("mse", "rmse", "mae", "ssd", "param_names", "params", "stderr", "covariance", "warnings", "names")
     head = {"format": FORMAT, "model": model, "method": fit.method}
     counts = {"rows": len(fit.inliers), "inlier_count": fit.inlier_count}
-    regression = ("r_squared", "spread") if fit.model.family == "regression" else ()
+    regression = ("r_squared", "spread") if fit.described.family == "regression" else ()
     return head | counts | {name: plain(getattr(fit, name)) for name in scalars + errors + regression}
 
 

@@ -22,13 +22,13 @@ NEGLIGIBLE_ALARMS = 1e-6
 def title(fit: Fit[Any]) -> str:
     """Such as "Linear fit of y on x"."""
     subject = ""
-    if fit.names and fit.model.family == "regression":
+    if fit.names and fit.described.family == "regression":
         shown = fit.names[:-1] if len(fit.names) <= MOST_NAMES_IN_TITLE else [f"{len(fit.names) - 1} columns"]
         subject = f" of {fit.names[-1]} on {', '.join(shown)}"
     elif fit.names:
         subject = f" to {', '.join(fit.names)}"
     method = "" if fit.method == "auto" else f" ({fit.method})"
-    return f"{fit.model.name.replace('_', ' ').capitalize()} fit{subject}{method}"
+    return f"{fit.described.name.replace('_', ' ').capitalize()} fit{subject}{method}"
 
 
 def counts(fit: Fit[Any]) -> str:
@@ -44,20 +44,20 @@ def counts(fit: Fit[Any]) -> str:
 def parameter_labels(fit: Fit[Any]) -> list[str]:
     """`param_names`, with a regression's coefficients named after what they multiply."""
     labels, names = fit.param_names, fit.names
-    if fit.model.name == "polynomial":
+    if fit.described.name == "polynomial":
         x = names[0] if names else "x"
         x = f"({x})" if " " in x else x
         return ["constant", x, *(f"{x}^{power}" for power in range(2, len(labels)))][: len(labels)]
-    if fit.model.name == "linear" and len(labels) == 2:
+    if fit.described.name == "linear" and len(labels) == 2:
         return [labels[0], "slope"]
-    if fit.model.name == "linear" and names:
+    if fit.described.name == "linear" and names:
         return [labels[0], *names[:-1]]
     return labels
 
 
 def parameter_rows(fit: Fit[Any]) -> list[tuple[str, ...]]:
     """A row under `HEADINGS` for each parameter. A spline's hundreds of coefficients tell a reader nothing."""
-    if fit.model.name == "spline":
+    if fit.described.name == "spline":
         return []
     rows: list[tuple[str, ...]] = []
     for label, value, error, ends in zip(parameter_labels(fit), fit.params, fit.stderr, fit.interval(), strict=True):
@@ -74,25 +74,25 @@ def facts(fit: Fit[Any]) -> list[str]:
     found = [f"Noise (one standard deviation{' at average weight' * (fit.weights is not None)}): {brief(fit.noise)}."]
     if math.isfinite(fit.threshold):
         found[0] += f" Rows within {brief(fit.threshold)} of the fit are inliers."
-    if any("angle" in name or "rotation" in name for name in fit.param_names) and fit.model.family != "regression":
+    if any("angle" in name or "rotation" in name for name in fit.param_names) and fit.described.family != "regression":
         found.insert(0, "Angles are in radians.")
     if fit.reduced_chi_square is not None:
         found.append(f"Reduced chi-square: {brief(fit.reduced_chi_square)} with {fit.dof:.0f} degrees of freedom.")
-    if isinstance(formula := getattr(fit.model, "function", None), str):
+    if isinstance(formula := getattr(fit.described, "function", None), str):
         found.insert(0, f"The formula is {formula}.")
-    if fit.model.name == "spline" and fit.model.family == "regression" and len(fit.inliers):
+    if fit.described.name == "spline" and fit.described.family == "regression" and len(fit.inliers):
         freedom = fit.inlier_count - fit.dof
         found.append(f"The spline bends as much as a model with {freedom:.1f} parameters.")
     if fit.r_squared is not None:
         found.append(f"R squared{' of the inliers' * math.isfinite(fit.threshold)}: {_near_one(fit.r_squared)}.")
-    if fit.model.family == "regression":
-        if fit.model.name == "linear" and len(fit.params) == 2 and fit.interval()[1].prod() < 0:
+    if fit.described.family == "regression":
+        if fit.described.name == "linear" and len(fit.params) == 2 and fit.interval()[1].prod() < 0:
             found.append("The slope's interval includes 0, so the data show no clear trend.")
     elif fit.false_alarms is not None and fit.false_alarms > NEGLIGIBLE_ALARMS:
         found.append(f"Data with no structure would give {fit.false_alarms:.1g} fits this good.")
     elif fit.false_alarms is not None:
         found.append("Chance cannot explain this fit.")
-    elif fit.method == "auto" and fit.model.name != "spline":
+    elif fit.method == "auto" and fit.described.name != "spline":
         found.append("There are too few rows to test this fit against chance.")
     return found
 

@@ -14,6 +14,7 @@ from inlier.fitting.many.connected import Surfaces
 from inlier.fitting.many.finishing import finish
 from inlier.fitting.many.passes import Passes
 from inlier.fitting.many.result import Structures
+from inlier.fitting.own.adapter import as_model, is_model
 from inlier.fitting.request import Request, option_names, resolve_model
 
 M = TypeVar("M", bound=Model)
@@ -140,10 +141,12 @@ def _usable_rows(requests: Sequence[Request]) -> Any:
 
 def _starts(requests: Sequence[Request], start: Any) -> list[tuple[int, Any]]:
     """The kind and the raw vector of each guess."""
-    are_many = isinstance(start, list | tuple) and all(isinstance(guess, Model) for guess in start)
+    are_many = isinstance(start, list | tuple) and all(map(is_model, start))
     guesses = []
     for guess in start if are_many else [] if start is None else [start]:
-        kind = next((k for k, request in enumerate(requests) if type(guess) is request.model), 0)
+        kind = next(
+            (k for k, request in enumerate(requests) if is_model(guess) and type(as_model(guess)) is request.model), 0
+        )
         requests[kind].set_start(guess)
         requests[kind].has_start = len(start) == 1 if are_many else True
         guesses.append((kind, requests[kind].vector))

@@ -41,7 +41,7 @@ class SharedRows:
         residuals = np.empty(len(self.labels))
         for start in range(0, len(residuals), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            residuals[rows] = fit.model.residuals(*(array[rows] for array in self.data))
+            residuals[rows] = fit.described.residuals(*(array[rows] for array in self.data))
         return residuals
 
     def __getstate__(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
             continue
         if rows is not None and fit.false_alarms is None:
             continue
-        vector = fit.model.starting_vector(request.setup, *request.arrays)
+        vector = fit.described.starting_vector(request.setup, *request.arrays)
         scale = max(SCALE_PER_DEVIATION * fit.noise, min(fit.threshold / 20, 1e300), np.finfo(float).tiny)
         structure = Structure(kind, vector, scale, fit.false_alarms, fit.trials, fit.threshold)
         structure.fit = fit if rows is None else None
@@ -42,7 +42,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
 
 def _stands_out(fit: Fit[Any]) -> bool:
     """`fit` refuses no regression, but one with no trend and no tight band is not a structure."""
-    if fit.model.family != "regression" or fit.false_alarms is None or fit.false_alarms <= FIRST_FALSE_ALARMS:
+    if fit.described.family != "regression" or fit.false_alarms is None or fit.false_alarms <= FIRST_FALSE_ALARMS:
         return True
     from scipy import special
 

@@ -27,7 +27,7 @@ def _parameters(fit: Fit[Any]) -> str:
     if len(fit.params) > MOST_NUMBERS:
         return ""
     texts, fields = map(rounded, fit.params, fit.stderr), []
-    for name, value in fit.model.parameters().items():
+    for name, value in fit.described.parameters().items():
         numbers = ", ".join(next(texts) for _ in range(np.size(value)))
         fields.append(f"{name} ({numbers})" if np.ndim(value) else f"{name} {numbers}")
     return ", ".join(fields)
@@ -39,7 +39,7 @@ def table_rows(found: Structures[Any]) -> list[tuple[str, ...]]:
     for label, fit in enumerate(found.fits):
         share = 100 * fit.inlier_count / (len(found.labels) - found.skipped)
         sizes = f"{fit.inlier_count:,}", f"{share:.1f} %"
-        rows.append((str(label), fit.model.name, *sizes, brief(fit.noise), _parameters(fit)))
+        rows.append((str(label), fit.described.name, *sizes, brief(fit.noise), _parameters(fit)))
     return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
 
