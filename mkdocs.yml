@@ -33,7 +33,6 @@ nav:
   - The command line: command-line.md
   - Tables: tables.md
   - Tasks:
-      - Tables: tables.md
       - Panoramas and alignment: panoramas.md
       - Smooth a track: tracking.md
       - Bayes filters: filters.md

@@ -151,7 +151,7 @@ def test_a_picture_of_a_million_rows_keeps_its_few_outliers_and_is_not_squashed(
     y[:5], y[5] = 15, 1e9
     ax = inlier.fit("linear", x, y).plot(Figure().add_subplot())
     drawn = {line.get_label(): len(line.get_xdata()) for line in ax.lines}
-    assert drawn["6 outliers"] == 6
+    assert drawn["6 outliers"] == 5
     assert sum(drawn.values()) < 25_000
     assert "1 off the chart" in drawn
     assert 15 < ax.get_ylim()[1] < 20

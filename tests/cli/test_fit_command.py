@@ -144,6 +144,14 @@ def test_a_point_cloud_is_fitted_and_labelled(run):
     np.testing.assert_array_equal(inlier.io.read_points("marked.ply"), points)
 
 
+def test_colours_are_not_taken_for_dimensions(run):
+    rows = np.random.default_rng(0).uniform(size=(50, 6)) * [1, 1, 0, 255, 255, 255]
+    for name in ("scan.xyz", "scan.txt"):
+        np.savetxt(name, rows)
+    assert json.loads(run("fit", "plane", "scan.xyz", "--json").stdout)["model"]["normal"] == pytest.approx([0, 0, 1])
+    assert "--columns" in run("fit", "plane", "scan.txt", status=2).stderr
+
+
 def test_noise_is_status_one(run):
     save("noise.csv", "x,y", *np.random.default_rng(3).uniform(size=(2, 300)))
     result = run("fit", "circle", "noise.csv", "--plot", "never.png", status=1)
@@ -221,3 +229,10 @@ def test_completion(words, offered):
         "COMP_CWORD": str(len(words.split())),
     }
     assert python("-m", "inlier", **shell).stdout == f"plain,{offered}\n"
+
+
+def test_warmup_rehearses_a_part_and_refuses_a_cache_that_it_cannot_write(run, monkeypatch):
+    assert run("warmup", "linear", "line").stdout.startswith("Ready.")
+    assert 'Did you mean "circle"' in run("warmup", "circel", status=2).stderr
+    monkeypatch.setenv("INLIER_CACHE", str(SAMPLE / "cache"))
+    assert "INLIER_CACHE" in run("warmup", status=2).stderr

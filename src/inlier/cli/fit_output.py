@@ -113,7 +113,7 @@ def write_plot(run: Run, path: str, source: str) -> None:
             view = view_of(fit)
             ax = style.add_axes(figure, drawing.is_three_d(view.family, view.data), (down, across, place))
             drawing.draw_fit(view, ax)
-            ax.set_title(style.literal(f"{run.by.name} = {group.label}"[:50]), loc="left", pad=26, fontsize="medium")
+            ax.get_legend().set(title=style.literal(f"{run.by.name} = {group.label}"[:50]), alignment="left")
             _show_dates(run, view, ax)
         if len(run.fitted) > MOST_PANELS:
             figure.suptitle(f"The first {MOST_PANELS} of {len(run.fitted):,} groups")

@@ -18,6 +18,7 @@ from inlier.fitting.summary import cautions
 from inlier.fitting.threads import map_threads
 from inlier.io.cells import CLOCK, DATE, NUMBER
 from inlier.io.columns import NEVER_VARIABLES, Column, listing, printable
+from inlier.io.points.tables import XYZ_SUFFIXES, coordinate_columns
 from inlier.io.table import Table
 
 PER_ROW = ("sigma", "weights", "scores", "normals", "x_error", "y_error")
@@ -84,13 +85,7 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
     by = table.column(plan.by) if plan.by else None
     extras = {name: _columns_or_number(table, name, text) for name, text in plan.per_row.items()}
     extra_columns = [column for value in extras.values() if isinstance(value, list) for column in value]
-    takes = TAKES[plan.model.name]
-    if plan.model.name == "spline" and not plan.is_path:
-        takes = TAKES["polynomial"]._replace(words="2 columns: x, then y; or 3 with --path or --closed")
-    taken = [*extra_columns, by]
-    need = f"The model {plan.model.name} takes {takes.words}."
-    wanted = plan.columns or (_numbered_predictors(table, taken) if plan.model.family == "regression" else None)
-    columns = table.choose(wanted, takes.counts, need, takes.known, taken)
+    columns = _choose(table, plan, [*extra_columns, by])
     unused = [] if plan.columns else _unused(table, columns + extra_columns + ([by] if by else []))
     numbers = table.numbers(columns + extra_columns)
     values, rest = numbers.values[:, : len(columns)], numbers.values[:, len(columns) :]
@@ -113,6 +108,21 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
     for _, fit in run.fitted:
         fit.names = tuple(column.name for column in columns)
     return run
+
+
+def _choose(table: Table, plan: Plan, taken: list[Column | None]) -> list[Column]:
+    wanted: str | list[str] | None = plan.columns
+    counts, words, known = TAKES[plan.model.name]
+    if plan.model.name == "spline" and not plan.is_path:
+        counts, words, known = TAKES["polynomial"]._replace(words="2 columns: x, then y; or 3 with --path or --closed")
+    if not wanted and plan.model.family == "regression":
+        wanted = _numbered_predictors(table, taken)
+    elif not wanted and plan.model.family == "shape" and not any(column.is_named for column in table.columns):
+        # Bare columns after the third are more often colours or normals than further dimensions.
+        counts = [width for width in (2, 3) if width in counts]
+        if table.name.lower().endswith(XYZ_SUFFIXES) and 3 in counts and len(table.columns) > 3:
+            return coordinate_columns(table)
+    return table.choose(wanted, counts, f"The model {plan.model.name} takes {words}.", known, taken)
 
 
 def _numbered_predictors(table: Table, taken: list[Column | None]) -> list[str] | None:

@@ -48,7 +48,10 @@ def remarks(fit: Fit[Any]) -> list[str]:
 def _patterns(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarray) -> Iterator[str]:
     model = fit.described
     if model.family == "shape" and (bases := _surface_bases(model, data[0])) and _explains(*bases, residuals):
-        yield f"The residuals follow a pattern along the {model.name}, so the points lie on some other shape."
+        yield (
+            f"The residuals follow a pattern along the {model.name}, so the shape departs from it, or the sensor "
+            "distorts it. The error bars do not allow for that."
+        )
     if model.family != "regression":
         return
     is_single = data[0].shape[1] == 1

@@ -14,6 +14,9 @@ CURVE_POINTS = 400
 MOST_MATCHES = 1_500
 MOST_IN_LEGEND = 12
 FAR = 3.0  # An outlier this many widths of the inliers away would squash them, and is left off the chart.
+SCAN_ROWS = 10_000
+SCAN_TAIL, SCAN_MARGIN = 0.02, 0.1  # The chart of a scan spans all but these tails, and this much more.
+THINNEST_SIDE = 0.3  # Of the longest.
 RESIDUAL_RANGE = 3.0  # In thresholds.
 
 
@@ -57,26 +60,30 @@ def draw_fit(view: View, ax: Any) -> None:
     inliers = {"label": _counted(view.inliers, "inlier"), "color": style.INLIER, "marker": "o"}
     outliers = {"label": _counted(view.outliers, "outlier"), "color": style.OUTLIER, "marker": "x"}
     points = _positions(view, ax)
+    shown = _on_chart(view, points, view.inliers, view.outliers)
     if view.outliers.any():
-        _draw_rows(view, ax, points, view.outliers, outliers, faint=True)
-    _draw_rows(view, ax, points, view.inliers, inliers)
-    _draw_model(view, ax, points[view.inliers], style.MODEL, labelled=True)
-    _frame(view, ax, points, view.inliers, view.outliers)
+        _draw_rows(view, ax, points, view.outliers & shown, outliers, faint=True)
+    _draw_rows(view, ax, points, view.inliers & shown, inliers)
+    _draw_model(view, ax, points, view.inliers & shown, style.MODEL, labelled=True)
+    _frame(view, ax, points.shape[1], np.count_nonzero((view.inliers | view.outliers) & ~shown))
 
 
 def draw_structures(views: Sequence[View], rest: View, ax: Any) -> None:
     """Draw several fits of the same data; the inliers of `rest` are the rows that belong to none."""
     points, taken = _positions(rest, ax), np.zeros(len(rest.inliers), bool)
+    for view in views:
+        taken |= view.inliers
+    shown = _on_chart(rest, points, taken if views else rest.inliers, rest.inliers)
     if rest.inliers.any():
         look = {"label": f"{rest.inliers.sum():,} in none", "color": style.CLUTTER, "marker": "x"}
-        _draw_rows(rest, ax, points, rest.inliers, look, faint=True)
+        _draw_rows(rest, ax, points, rest.inliers & shown, look, faint=True)
     for index, view in enumerate(views):
         name = f"{index}: {type(view.model).__name__.lower()}, {view.inliers.sum():,}"
         look = style.structure_style(index) | {"label": name if index < MOST_IN_LEGEND else "_"}
-        _draw_rows(view, ax, points, view.inliers, look)
-        _draw_model(view, ax, points[view.inliers], look["color"], labelled=False)
-        taken |= view.inliers
-    _frame(rest, ax, points, taken if views else rest.inliers, rest.inliers & ~taken)
+        _draw_rows(view, ax, points, view.inliers & shown, look)
+        if not _is_scan(view):  # There the points show the surfaces, and meshes would hide them.
+            _draw_model(view, ax, points, view.inliers & shown, look["color"], labelled=False)
+    _frame(rest, ax, points.shape[1], np.count_nonzero((taken | rest.inliers) & ~shown))
 
 
 def draw_residuals(view: View, ax: Any) -> None:
@@ -152,10 +159,10 @@ def _draw_rows(
     style.scatter(ax, starts, crowd=min(len(points), MOST_MATCHES), **look)
 
 
-def _draw_model(view: View, ax: Any, own: np.ndarray, color: str, labelled: bool) -> None:
+def _draw_model(view: View, ax: Any, points: np.ndarray, rows: np.ndarray, color: str, labelled: bool) -> None:
     look: dict[str, Any] = {"color": color, "linewidth": 1.4, "label": "fit" if labelled else "_", "zorder": 3}
-    if view.family == "regression" and len(own):
-        x = np.linspace(own[:, 0].min(), own[:, 0].max(), CURVE_POINTS)
+    if view.family == "regression" and rows.any():
+        x = np.linspace(points[rows, 0].min(), points[rows, 0].max(), CURVE_POINTS)
         if view.data[0].shape[1] > 1:
             ax.plot(x, x, **look)
             return
@@ -163,37 +170,55 @@ def _draw_model(view: View, ax: Any, own: np.ndarray, color: str, labelled: bool
         if view.band is not None and np.isfinite(band := view.band(x)).all():
             ax.fill_between(x, *band.T, color=style.BAND, alpha=0.45, linewidth=0, label="95 % band", zorder=1.5)
     elif view.family == "shape":
-        lines = outline(view.model, view.data[0][view.inliers])
+        lines = outline(view.model, view.data[0][rows])
         for index, line in enumerate(lines):
             mesh = {"linewidth": 0.5, "alpha": 0.7} if len(lines) > 1 else {"linewidth": 0.9}
-            ax.plot(*line[:, : own.shape[1]].T, **(look | mesh | ({"label": "_"} if index else {})))
+            ax.plot(*line[:, : points.shape[1]].T, **(look | mesh | ({"label": "_"} if index else {})))
 
 
-def _frame(view: View, ax: Any, points: np.ndarray, main: np.ndarray, others: np.ndarray) -> None:
-    """Set the limits, the aspect, the names of the axes and the legend."""
-    names = [abscissa(view)[1], view.names[-1]] if view.family == "regression" else view.names[: points.shape[1]]
+def _is_scan(view: View) -> bool:
+    return view.family == "shape" and view.data[0].shape[1] == 3 and len(view.inliers) >= SCAN_ROWS
+
+
+def _on_chart(view: View, points: np.ndarray, main: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which rows are near enough to the `main` ones not to squash them."""
+    if not main.any() or _is_paired(view):
+        return main | others
+    if _is_scan(view):  # A scan has stray returns far out, even on its planes.
+        bulk = points[main | others]
+        low, high = np.quantile(bulk[style.thin(len(bulk))], [SCAN_TAIL, 1 - SCAN_TAIL], axis=0)
+        reach = SCAN_MARGIN * (high - low).max()
+    else:
+        low, high = points[main].min(axis=0), points[main].max(axis=0)
+        width = high - low if view.family == "regression" else (high - low).max()
+        reach = FAR * np.where(width > 0, width, np.inf)
+    return ((points >= low - reach) & (points <= high + reach)).all(axis=1)
+
+
+def _frame(view: View, ax: Any, dimension: int, off_chart: int) -> None:
+    """Set the aspect, the names of the axes and the legend."""
+    names = [abscissa(view)[1], view.names[-1]] if view.family == "regression" else view.names[:dimension]
     for axis, name in zip("xyz", names, strict=False):
         ax.set(**{f"{axis}label": style.literal(name)})
-    if main.any() and not _is_paired(view):
-        _set_limits(ax, points[main], points[others], same_units=view.family != "regression")
-    if view.family != "regression":
+    if ax.name == "3d":
+        _shape_box(ax)
+    elif view.family != "regression":
         ax.set_aspect("equal", adjustable="datalim")
     if type(view.model).__name__ in IN_IMAGES and not ax.yaxis_inverted():
         ax.invert_yaxis()
-    if view.family == "matches" and _is_paired(view):
-        ax.plot(*np.empty((points.shape[1], 0)), color=style.CLUTTER, linewidth=0.6, label="to its match")
+    nothing = np.empty((dimension, 0))
+    if _is_paired(view):
+        ax.plot(*nothing, color=style.CLUTTER, linewidth=0.6, label="to its match")
+    if off_chart:
+        ax.plot(*nothing, linestyle="none", label=f"{off_chart:,} off the chart")
     style.legend(ax)
 
 
-def _set_limits(ax: Any, main: np.ndarray, others: np.ndarray, same_units: bool) -> None:
-    low, high = main.min(axis=0), main.max(axis=0)
-    width = np.full(len(low), (high - low).max()) if same_units else high - low
-    reach = FAR * np.where(width > 0, width, np.inf)
-    is_near = ((others >= low - reach) & (others <= high + reach)).all(axis=1)
-    if is_near.all():
-        return
-    seen = np.vstack([low, high, others[is_near]])
-    for axis, start, stop in zip("xyz", seen.min(axis=0), seen.max(axis=0), strict=False):
-        margin = 0.05 * (stop - start) or 0.05 * width.max() or 1.0
-        ax.set(**{f"{axis}lim": (start - margin, stop + margin)})
-    ax.plot(*np.empty((len(low), 0)), linestyle="none", label=f"{(~is_near).sum():,} off the chart")
+def _shape_box(ax: Any) -> None:
+    """Give the three axes one scale, in a box that fits the data but is never too thin to label."""
+    limits = np.reshape(ax.get_w_lims(), (3, 2))
+    sides = np.maximum(np.ptp(limits, axis=1), THINNEST_SIDE * np.ptp(limits, axis=1).max())
+    for axis, middle, side in zip("xyz", limits.mean(axis=1), sides, strict=True):
+        ax.set(**{f"{axis}lim": (middle - side / 2, middle + side / 2)})
+        ax.locator_params(axis=axis, nbins=round(6 * side / sides.max()) + 1)
+    ax.set_box_aspect(sides)

@@ -85,7 +85,8 @@ def legend(ax: Any) -> None:
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    box = ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize="small")
+    tight = {"frameon": False, "fontsize": "small", "handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1.2}
+    box = ax.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, **tight)
     for handle in box.legend_handles:
         if hasattr(handle, "set_markersize"):
             handle.set(markersize=6, markeredgewidth=1.2 if handle.get_marker() in ("x", "+") else 0)
