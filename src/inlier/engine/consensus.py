@@ -95,8 +95,9 @@ def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, in
         measure(job, job.vector, 0, job.count)
         return _score(job, chance)
     limit, count = job.threshold if job.threshold else rung_height(job, rung), job.count
-    measure(job, job.vector, 0, count)
-    focus(job, int(count * min(POLISH_INLIERS * job.free / (credit_within(job, limit, False) + 1), 1.0)))
+    if job.max_trials:  # A start that is only to be refined may rest on a few rows, and must not lose them.
+        measure(job, job.vector, 0, count)
+        focus(job, int(count * min(POLISH_INLIERS * job.free / (credit_within(job, limit, False) + 1), 1.0)))
     start_mixture(job, limit / (1 + math.sqrt(job.residual_size)))
     refine_mixture(job, GAUSS_MIXTURE, POLISH_ROUNDS, POLISH_TOLERANCE)
     if job.count < count:

@@ -10,6 +10,7 @@ from inlier.engine.job import (
     GIVEN_WEIGHTS,
     HUBER,
     LEAST_SQUARES,
+    MATCHES,
     STUDENT_MIXTURE,
     TUKEY,
     Job,
@@ -18,6 +19,7 @@ from inlier.engine.probability import decay, half_power
 
 STUDENT_DOF = 3.0
 LEAST_KEPT = 1e-6  # Of a row's residual, once its own pull on the model is allowed for.
+MOST_EXTRA_DOUBT = 6.0  # More would also drop the few true matches off a dominant plane.
 REMOTE_LEVERAGE = 4.0  # A row with more than this many times the mean leverage is distrusted in proportion.
 
 
@@ -49,11 +51,13 @@ def _weigh_mixture(job: Job, first: int, leverage: Floats, kept: Floats, fading:
     against = job.background / (job.inlier_mass * peak_density(job.sigma, dimension, student))
     remoteness = job.weight_total * dimension / (REMOTE_LEVERAGE * job.free)
     tail = 2 / (STUDENT_DOF + dimension) if student else 0.0
+    along_lines = job.family == MATCHES and dimension == 1  # A wrong match far along its line fits, and pulls hard.
     for row in range(count):
         sharpness = 1 / (kept[row] * (kept[row] + leverage[row]))
         density, damping = law(squared[row] * precision * sharpness, dimension, student)
         density *= half_power(kept[row] * kept[row] * sharpness, dimension)
-        doubt = against * max(1.0, leverage[row] * remoteness * sharpness * (kept[row] + leverage[row]))
+        remote = max(1.0, leverage[row] * remoteness * sharpness * (kept[row] + leverage[row]))
+        doubt = against * remote * (min(remote, MOST_EXTRA_DOUBT) if along_lines else 1.0)
         belief = density / (density + doubt) if (squared[row] < FAR) & (density > 0) else 0.0
         posterior[row], weight[row] = belief, belief * damping
         fading[row] = damping * (1 - belief + tail) * precision

@@ -15,6 +15,9 @@ from inlier.fitting.losses import fit_least_squares
 from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
 
+NEARBY = 3.0  # In thresholds.
+SHARPER = 6.0  # A wrong model takes its own error for noise, so its threshold is too wide by about this much.
+
 
 def fit_and_review(request: Request, method: Any, run: Callable[[Request], Fit[Any]]) -> Fit[Any]:
     """The other methods promise a textbook algorithm, so their result stands as it is."""
@@ -34,10 +37,17 @@ class Review:
             if rescued := self.request.model.review(None, self):
                 return rescued
             raise
-        final = self.request.model.review(first, self) or first
+        best = self._search_nearby(first) if first.trials >= self.request.geometry.max_trials else first
+        final = self.request.model.review(best, self) or best
         final.trials = first.trials
         final.warnings[:0] = [warning for warning in first.warnings if warning not in final.warnings]
         return final
+
+    def _search_nearby(self, fit: Fit[Any]) -> Fit[Any]:
+        """A search that ran out may hold most inliers and still be wrong. Near its model, clean samples are common."""
+        own, near = self.request, self.weighted(fit.residuals) <= NEARBY * fit.threshold
+        rival = self.fit_other(own.model.of(**own.options), near, own.threshold or fit.threshold / SHARPER)
+        return self.ranked([fit, rival and self.refine(rival.model)])[0]
 
     def refine(self, start: Model) -> Fit[Any] | None:
         """The same fit from another start and with no search, or None where that is refused."""

@@ -8,6 +8,7 @@ import math
 
 from inlier.compiled import Floats, Matrix, routine
 from inlier.linalg.roots import cubic_roots
+from inlier.linalg.rotations import has_area
 from inlier.linalg.triples import (
     Square,
     Triple,
@@ -87,7 +88,10 @@ def _is_oriented(matrix: Square, sample: Matrix) -> bool:
 def through_seven(sample: Matrix, vectors: Matrix) -> int:
     """Write up to three matrices, row by row and at any scale."""
     a, b, c = ends_of(sample[0]), ends_of(sample[1]), ends_of(sample[2])
-    to_first, to_second = cofactors((a[0], b[0], c[0])), cofactors((a[1], b[1], c[1]))
+    first, second = (a[0], b[0], c[0]), (a[1], b[1], c[1])
+    if not (has_area(first) and has_area(second)):
+        return 0
+    to_first, to_second = cofactors(first), cofactors(second)
     independent, base, lead = _pencil(sample, to_first, to_second)
     if not independent:
         return 0
