@@ -85,7 +85,7 @@ def _border(scene: Scene, part: Floats, other: Floats, union: Floats) -> tuple[f
     """Of a part's members: how many neighbour the other part, how many of those fit it, and the share in the union."""
     member, near, credit = layer(scene, part, MEMBER), layer(scene, other, NEAR), floats_at(scene.credit, scene.count)
     from_other, from_union = layer(scene, other, SQUARED), layer(scene, union, SQUARED)
-    agreeing, covering = AGREEMENT**2 * other[VARIANCE], COVER**2 * union[VARIANCE]
+    agreeing, covering = AGREEMENT**2 * min(part[VARIANCE], other[VARIANCE]), COVER**2 * union[VARIANCE]
     border = agreed = covered = 0.0
     for row in range(len(member)):
         mass = member[row] * credit[row]

@@ -48,7 +48,7 @@ class Passes:
             self.take(found, sites)
             self.report(1 - len(self.pool) / self.usable / (done + 2))
             gained = before - len(self.pool)
-            if not gained or (was_sampled and done and gained < LEAST_YIELD * self.usable):
+            if not gained or not len(self.pool) or (was_sampled and done and gained < LEAST_YIELD * self.usable):
                 return
             larger = sum(size > SURELY_SEEN * before or size > len(self.pool) for size in self.sizes)
             if max_count is not None and larger >= max_count:
