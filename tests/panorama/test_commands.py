@@ -60,6 +60,11 @@ def test_sixteen_bits_are_saved_as_such(tmp_path):
     assert np.abs(read_image(tmp_path / "panorama-1.tif").pixels / 200 - WORLD).mean() < 0.5
 
 
+def test_an_earlier_result_in_the_folder_is_no_input(photos):
+    run("stitch", photos, "--out", photos)
+    assert "panorama-2.jpg: 2 images" in run("stitch", photos, "--out", photos).stdout
+
+
 def test_exit_status_of_stitch(photos, tmp_path):
     assert run("stitch", photos / "a.png", photos / "stray.jpg", "--out", tmp_path).exit_code == 1
     assert run("stitch", photos / "a.png", "--out", tmp_path).exit_code == 2

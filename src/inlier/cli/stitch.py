@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,7 +79,7 @@ def command(
     """
     from inlier.images.panorama.stitching import MAX_MEGAPIXELS, stitch_each
 
-    files = _image_files(paths)
+    files = _image_files(paths, out)
     folder = _writable_folder(out)
     left_out: dict[int, str] = {}
     saved = []
@@ -100,7 +101,7 @@ def command(
         )
 
 
-def _image_files(paths: Sequence[str]) -> list[str]:
+def _image_files(paths: Sequence[str], out: str) -> list[str]:
     files: list[str] = []
     for path in paths:
         if not os.path.isdir(path):
@@ -111,6 +112,10 @@ def _image_files(paths: Sequence[str]) -> list[str]:
         except OSError as error:
             raise InputError(f"Cannot read the folder {path}: {error.strerror}.") from error
         inside = [Path(path, name) for name in names]
+        earlier = [file for file in inside if re.fullmatch(r"panorama-\d+", file.stem)]
+        if earlier and os.path.isdir(out) and os.path.samefile(path, out):
+            note(f"Skipped as earlier results: {', '.join(file.name for file in earlier)}")
+            inside = [file for file in inside if file not in earlier]
         files += [str(file) for file in inside if file.suffix.lower() in SUFFIXES and file.is_file()]
         if any(file.is_dir() for file in inside):
             note(f"The folders inside {path} were not searched. To include them, add {os.path.join(path, '*', '')}")

@@ -4,32 +4,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inlier.images.panorama.bundle import Ties, link_errors
+from inlier.images.panorama.bundle import Ties, adjust, link_errors
 from inlier.images.panorama.links import EFFORTS, Linker
 from inlier.images.panorama.photos import Photo
-from inlier.images.panorama.placing import place
+from inlier.images.panorama.placing import DRIFT, Placement, place
 from inlier.images.panorama.rig import Motion, Rig
 from inlier.images.panorama.verdicts import Link, Pair
 
 NEAREST = 8
 SHORT_WAY = 3  # Links. Errors add up along more, until neighbours may be out of tracking's reach.
 ROUNDS = 2
-SURPRISE = 2.0  # New links that miss by less than this many usual errors would not move the cameras.
 
 
 def place_and_close(linker: Linker, members: Sequence[int]) -> tuple[Rig, np.ndarray]:
     """The cameras of a group, and the ends (links, 2) of the links believed, as positions in `members`."""
     photos = [linker.photos[member] for member in members]
     links = _links_within(linker, members)
-    rig, believed, error = place(photos, links)
+    placement = place(photos, links)
     for _ in range(ROUNDS):
-        _add_links(linker, members, rig, np.array([link.pair for link in links])[believed])
-        known, links = len(links), _links_within(linker, members)
-        if len(links) == known or link_errors(rig, Ties.of(links[known:], photos)).max() < SURPRISE * error:
-            links = links[:known]
+        _add_links(linker, members, placement.rig, _ends(links, placement))
+        added = _links_within(linker, members)[len(links) :]
+        if not added:
             break
-        rig, believed, error = place(photos, links)
-    return rig, np.array([link.pair for link in links])[believed]
+        links += added
+        ties = Ties.of(links, photos)
+        is_near = link_errors(placement.rig, ties) < DRIFT * ties.pixels
+        if not is_near[-len(added) :].all():  # A loop may have closed, which can change the very motion.
+            placement = place(photos, links)
+            continue
+        believed = np.append(placement.believed, is_near[-len(added) :])
+        placement = placement._replace(rig=adjust(placement.rig, ties.select(believed), photos), believed=believed)
+        break
+    return placement.rig, _ends(links, placement)
+
+
+def _ends(links: Sequence[Link], placement: Placement) -> np.ndarray:
+    return np.array([link.pair for link in links])[placement.believed]
 
 
 def _links_within(linker: Linker, members: Sequence[int]) -> list[Link]:

@@ -54,7 +54,7 @@ def exposed(colour: np.float32, gain: np.float32, inverse_white: np.float32) -> 
     one, linear = np.float32(1), colour * gain
     before, after = _eighth_power(colour * inverse_white), _eighth_power(linear * inverse_white)
     brightened = linear / np.sqrt(np.sqrt(np.sqrt(one + max(after - before, np.float32(0)))))
-    return brightened + max(one - gain, np.float32(0)) * colour * before
+    return brightened + max(one - gain, np.float32(0)) * colour * before * before
 
 
 @routine(inline=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inlier.images.panorama.bundle import Ties, adjust, is_stated, link_errors
+from inlier.images.panorama.bundle import POINTS, Ties, adjust, is_stated, link_errors
 from inlier.images.panorama.chaining import chain_sliding, chain_turning, guess_focals
 from inlier.images.panorama.grouping import Partition
 from inlier.images.panorama.levelling import facing, stretch
@@ -26,6 +26,7 @@ FOCAL_FACTORS = np.geomspace(0.7, 1 / 0.7, 15)
 LONG_FOCAL = 4.0  # In half diagonals: 87 mm on full frame.
 # The share to which one motion must cut the error of another. Free homographies also absorb some parallax.
 TURNING_OVER_SLIDING, HOVERING_OVER_SLIDING, HOVERING_OVER_TURNING = 0.7, 0.75, 0.4
+LIKELY_OVER_SLIDING = 0.95
 MAX_STRETCH = 3.0
 
 
@@ -59,7 +60,7 @@ def _has_turned(turning: Placement, sliding: Placement, photos: Sequence[Photo])
     """Turning with a long lens mimics sliding, so it needs a clear gain unless its focal length is a likely one."""
     focals = turning.rig.focals
     is_likely = np.median(focals) < LONG_FOCAL or is_stated(focals, photos).all()
-    return turning.error < sliding.error * (1 if is_likely else TURNING_OVER_SLIDING)
+    return turning.error < sliding.error * (LIKELY_OVER_SLIDING if is_likely else TURNING_OVER_SLIDING)
 
 
 def _strongest_tree(links: Sequence[Link], count: int) -> np.ndarray:
@@ -90,7 +91,9 @@ def _settle(rig: Rig, ties: Ties, in_tree: np.ndarray, photos: Sequence[Photo]) 
         else:
             failures += 1
     error = np.expm1(np.average(np.log1p(link_errors(rig, ties).clip(max=ERROR_CAP)), weights=ties.weights))
-    return Placement(rig, believed, float(error))
+    # Akaike's correction: many parameters on few matches fit well by chance.
+    measured, free = 2 * POINTS * ties.weights.sum(), rig.generators()[1:, :, 0, 0].size
+    return Placement(rig, believed, float(error * (measured + free) / (measured - free)))
 
 
 def _closing(rig: Rig, tree: Ties, gap: Ties, photos: Sequence[Photo]) -> Rig | None:
