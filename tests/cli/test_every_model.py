@@ -1,6 +1,7 @@
 """Each model, method and option of the library can be reached, saved, applied and drawn from the command line."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +143,25 @@ def test_a_model_gives_the_librarys_fit_and_applies_again(run, scene):
 def test_a_method_gives_the_librarys_fit(run, options, method, keywords):
     expected = inlier.fit("linear", *messy(SCENES["linear"][1]).T, method=method(), **keywords)
     assert json.loads(run("fit", "linear", "rows.txt", "--json", *options).stdout)["params"] == expected.params.tolist()
+
+
+def test_a_users_own_shape_is_drawn_even_under_a_known_name():
+    @dataclass
+    class Circle:
+        size: float
+        family, sample_size = "shape", 1
+
+        @classmethod
+        def solve(cls, points):
+            return cls(np.hypot(*points[0]))
+
+        def residuals(self, points):
+            return np.hypot(*points.T) - self.size
+
+    fit = inlier.fit(Circle, np.random.default_rng(0).normal(SCENES["circle"][1], 0.01))
+    (drawn,) = (line for line in fit.plot(Figure().add_subplot()).lines if line.get_label() == "fit")
+    assert np.hypot(*drawn.get_data()) == pytest.approx(fit.model.size, abs=1e-3)
+    assert "size" in fit.summary()
 
 
 def test_a_picture_of_a_million_rows_keeps_its_few_outliers_and_is_not_squashed():

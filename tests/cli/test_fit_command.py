@@ -76,6 +76,12 @@ def test_y_is_the_response_wherever_it_stands(run):
     assert json.loads(run("fit", "linear", "turned.csv", "--json").stdout)["params"] == pytest.approx([1, 2, 3])
 
 
+def test_a_warning_names_the_files_columns(run):
+    a, b = np.random.default_rng(0).uniform(size=(2, 20))
+    save("twice.csv", "inch,mm,load,sag", a, 25.4 * a, b, a + b)
+    assert "on each other: inch, mm" in " ".join(run("fit", "linear", "twice.csv").stdout.split())
+
+
 def test_groups_are_fitted_apart_and_applied_apart(run):
     rng = np.random.default_rng(0)
     site, x = np.array(["north", "south"] * 30 + ["lone"]), rng.uniform(0, 10, 61)

@@ -110,6 +110,10 @@ def command(
     plan = Plan(resolve_model(model, options)[0], columns, by, method, per_row, options | settings, path)
     if path and plan.model.name != "spline":
         raise InputError("--path belongs to the model spline. Drop it.")
+    if isinstance(settings["start"], dict) and plan.model.name != "curve":
+        raise InputError(
+            "--start takes names for a curve only. List the numbers in the order in which a fit prints them."
+        )
     shared.check_picture_name(plot)
     if out and not is_scan(out):
         check_table_name(out)

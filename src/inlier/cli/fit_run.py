@@ -1,5 +1,6 @@
 """From a table and the options of `inlier fit` to fits."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -97,7 +98,7 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
         if isinstance(value, list):
             extras[name], rest = rest[:, 0] if len(value) == 1 else rest[:, : len(value)], rest[:, len(value) :]
     notes = [f"{columns[place].name} is counted in {scale}." for place, scale in dates.items()]
-    notes += [f"{column.name} is counted in seconds." for column in columns if column.kind == CLOCK]
+    notes += [f"{column.name} is counted in seconds from 0:00." for column in columns if column.kind == CLOCK]
     notes += [f"Not used: {listing(unused)}. --columns picks others."] * bool(unused)
     run = Run(table.name, columns, by, dates, notes + numbers.notes, len(values))
     on_read()
@@ -107,6 +108,7 @@ def fit_table(table: Table, plan: Plan, on_read: Callable[[], None]) -> Run:
         run.groups = _fit_groups(plan, values, extras, table.groups(by))
     for _, fit in run.fitted:
         fit.names = tuple(column.name for column in columns)
+        fit.warnings = [re.sub(r"X\[:, (\d+)\]", lambda place: columns[int(place[1])].name, w) for w in fit.warnings]
     return run
 
 

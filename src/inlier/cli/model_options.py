@@ -78,7 +78,9 @@ def _number_or_auto(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return lambda text: text if text == "auto" else kind(text)
 
 
-def _pair(text: str) -> tuple[float, float]:
+def _radius(text: str) -> float | tuple[float, float]:
+    if not re.search("[,:]", text):
+        return float(text)
     low, high = re.split("[,:]", text)
     return float(low or "0"), float(high or "inf")
 
@@ -144,7 +146,7 @@ _OPTIONS: dict[str, tuple[tuple[str, ...], Parsed, str]] = {
         'curve: such as "a*exp(-x/tau)+c"; or exponential, power, gaussian, logistic or sine.',
     ),
     "bounds": (("--bounds",), Parsed("NAME=LOW:HIGH,...", _named(_interval)), "curve: limits of its parameters."),
-    "radius": (("--radius",), Parsed("LOW,HIGH", _pair), "circle, sphere, cylinder: limits of the radius."),
+    "radius": (("--radius",), Parsed("R|LOW,HIGH", _radius), "circle, sphere, cylinder: the radius, or its limits."),
     "direction": (("--direction",), Parsed("X,Y[,Z]", numbers), "line, cylinder: the direction of the axis."),
     "normal": (("--normal",), Parsed("X,Y,Z", numbers), "plane, circle in 3-D: the direction of the normal."),
     "max_tilt": (("--max-tilt",), Parsed("ANGLE", _angle), "How far from that it may be: radians, or such as 10deg."),

@@ -19,7 +19,7 @@ Callback = Callable[..., None]
 # Existence is left to the readers, whose messages say more than click's.
 INPUT = click.Path(allow_dash=True, readable=False)
 OUTPUT = click.Path(readable=False)
-PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".eps")
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Seed of the search.")

@@ -142,7 +142,8 @@ def wrap(text: str) -> str:
 
 
 def _near_one(value: float) -> str:
-    return rounded(value, max(min(1 - value, 0.01), 1e-7))
+    """Enough digits to show how far from 1 it is."""
+    return rounded(value, min(1 - value, 0.01)) if value < 1 - 1e-8 else "1"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -92,7 +92,7 @@ class Table:
             return default_columns(free, counts, known, self.name, need)
         chosen = named_columns(self.columns, wanted, self.name)
         if len(chosen) not in counts:
-            raise InputError(f"{need} --columns names {len(chosen)}. The file has {listing(self.columns)}.")
+            raise InputError(f"{need} You named {len(chosen)}. The file has {listing(self.columns)}.")
         return chosen
 
     def numbers(self, columns: Sequence[Column]) -> Numbers:

@@ -172,7 +172,9 @@ def _draw_model(view: View, ax: Any, points: np.ndarray, rows: np.ndarray, color
     elif view.family == "shape":
         lines = outline(view.model, view.data[0][rows])
         for index, line in enumerate(lines):
-            mesh = {"linewidth": 0.5, "alpha": 0.7} if len(lines) > 1 else {"linewidth": 0.9}
+            mesh = (
+                {"linewidth": 0.5, "alpha": 0.7} if view.data[0].shape[1] > 2 and len(lines) > 1 else {"linewidth": 0.9}
+            )
             ax.plot(*line[:, : points.shape[1]].T, **(look | mesh | ({"label": "_"} if index else {})))
 
 

@@ -8,16 +8,30 @@ import numpy as np
 TURN = np.linspace(0, 2 * np.pi, 181)
 MESH_LINES = 7
 RULINGS = 12
+GRID_STEPS = 150
 Outline = list[np.ndarray]
 
 
 def outline(model: Any, points: np.ndarray) -> Outline:
     """Polylines on a shape, each (m, d); an endless shape is cut to the extent of `points`.
 
-    A shape that is not known here has none.
+    A user's own shape has them if it is in 2-D and its residual is signed.
     """
-    trace = next((_TRACERS[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in _TRACERS), None)
-    return trace(model, points) if trace and len(points) else []
+    built_in = (kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("inlier.models"))
+    trace = next((_TRACERS[name] for name in built_in if name in _TRACERS), _zero_level)
+    return trace(model, points) if len(points) else []
+
+
+def _zero_level(model: Any, points: np.ndarray) -> Outline:
+    from contourpy import contour_generator  # Matplotlib's own.
+
+    margin = np.ptp(points, axis=0).max() / 20
+    if points.shape[1] != 2 or margin == 0:
+        return []
+    x, y = np.meshgrid(*np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, GRID_STEPS).T)
+    with np.errstate(all="ignore"):
+        residuals = model.residuals(np.column_stack([x.ravel(), y.ravel()]))
+    return [np.asarray(line) for line in contour_generator(x, y, residuals.reshape(x.shape)).lines(0.0)]
 
 
 def across(direction: Any) -> np.ndarray:
