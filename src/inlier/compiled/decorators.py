@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 import numba
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from inlier.compiled.cache import KernelCache
@@ -20,6 +21,19 @@ REORDERED = FUSED | {"reassoc", "arcp"}  # Lets sums vectorise.
 def options(math: frozenset[str], allocates: bool) -> dict[str, Any]:
     """Numba's options. Code that does not allocate needs no reference counts, so it compiles and runs faster."""
     return {"error_model": "numpy", "fastmath": set(math) or False, "_nrt": allocates}
+
+
+class _OptimisedLater(Compiler):
+    """Leaves a routine for its caller to optimise.
+
+    Optimised alone, a loop over a row's few numbers is unrolled for an unknown length, and what remains of that
+    stops the caller's loop over the rows from vectorising.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library._optimize_final_module = lambda: None
+        return super().compile_extra(function)
 
 
 @overload
@@ -52,5 +66,6 @@ def routine(
     """
     if function is None:
         return partial(routine, math=math, allocates=allocates, inline=inline)
-    function.compile_options = (sorted(math), allocates, inline)
-    return register_jitable(forceinline=inline, no_cfunc_wrapper=True, **options(math, allocates))(function)
+    function.compile_options = (sorted(math), allocates, "inline" * inline)
+    settings = {"forceinline": inline, "pipeline_class": _OptimisedLater if inline else None, "no_cfunc_wrapper": True}
+    return register_jitable(**settings, **options(math, allocates))(function)
