@@ -9,8 +9,9 @@ from inlier.errors import NoFit
 from inlier.fitting.api import fit
 from inlier.fitting.result import Fit
 from inlier.images.detection.arcs import find_arcs, rim_tolerance
-from inlier.images.detection.edges import Edges, find_edges
-from inlier.images.detection.error_bars import SCHARR_VARIANCE, allow_for_correlation, correlation_length
+from inlier.images.detection.blobs import directions
+from inlier.images.detection.edges import Edges, distinct_rows, find_edges
+from inlier.images.detection.error_bars import allow_for_correlation, correlation_length, unblurred
 from inlier.images.detection.tones import enlarged, read_tone, sample, shrink
 from inlier.images.reading import ImageLike
 from inlier.models.circle import Circle
@@ -92,15 +93,14 @@ def _find_rims(edges: Edges, least_radius: float, factor: int) -> list[Rim]:
         circle = Circle(np.array([x, y]), radius)
         for slack in (2.0, 1.5, 1.0):
             places, rows = _look_around(edges, circle, sign, slack)
-            own = np.unique(rows[rows >= 0])
+            own = distinct_rows(rows)
             if len(own) < FEWEST_POINTS or (rows >= 0).mean() < LEAST_SEEN * (1 if slack == 1 else 0.8):
                 break
             if slack > 1:
                 circle = _refit(edges.points[own], circle)
             elif circle.radius >= least_radius and _stands_out(edges, ranked_strength, rows, circle):
                 used[own] = True
-                in_order = edges.points[list(dict.fromkeys(rows[rows >= 0].tolist()))]
-                center, places, points = (enlarged(part, factor) for part in (circle.center, places, in_order))
+                center, places, points = (enlarged(part, factor) for part in (circle.center, places, edges.points[own]))
                 contrast = float(np.median(edges.strength[own]))
                 rims.append(Rim(center, circle.radius * factor, places, rows >= 0, points, contrast, factor))
     return rims
@@ -109,7 +109,7 @@ def _find_rims(edges: Edges, least_radius: float, factor: int) -> list[Rim]:
 def _look_around(edges: Edges, circle: Circle, sign: float, slack: float) -> tuple[np.ndarray, np.ndarray]:
     """Places a pixel apart on the circle, and the row of the edge point at each. `sign` is 1 for a dark disc."""
     count = math.ceil(2 * math.pi * min(circle.radius, sum(edges.row_at_pixel.shape)))
-    outward = np.exp(np.arange(count) * (2j * math.pi / count)).view(float).reshape(-1, 2)
+    outward = directions(count)
     places = circle.center + circle.radius * outward
     return places, edges.probe(places, sign * outward, slack * rim_tolerance(circle.radius), MAX_TURN)
 
@@ -222,10 +222,8 @@ def _neighbours(rims: list[Rim]) -> list[list[Rim]]:
 
 
 def _measure(rim: Rim) -> Fit[Circle] | None:
-    # Blur pulls a curved edge inwards, by its variance over twice the radius.
-    swell = 1 + (BLUR**2 + SCHARR_VARIANCE) * (rim.factor / rim.radius) ** 2 / 2
     try:
-        found = fit(Circle, rim.center + swell * (rim.points - rim.center), method="tukey")
+        found = fit(Circle, unblurred(rim.points, rim.center, rim.radius / rim.factor, BLUR), method="tukey")
     except NoFit:
         return None
     return allow_for_correlation(found, correlation_length(BLUR))

@@ -65,16 +65,16 @@ class Edges:
     def __repr__(self) -> str:
         return f"Edges({len(self)} points in {self.chains.max(initial=-1) + 1} chains)"
 
-    def probe(self, places: ArrayLike, directions: ArrayLike, reach: ArrayLike, max_turn: float = 0.5) -> np.ndarray:
+    def probe(self, places: ArrayLike, directions: ArrayLike, reach: ArrayLike, max_turn: float = 0.5, *, behind: bool = False) -> np.ndarray:
         """Search for an edge across an expected outline, as a caliper does.
 
         From each of `places`, look up to `reach` pixels both ways along its unit direction for an edge that gets
         lighter that way, to within `max_turn` radians. Returns the row of the best one, by strength and nearness,
-        or -1.
+        or -1. With `behind`, look only against the direction, as from one side of a light stripe for the other.
         """
         probes = np.empty((len(np.asarray(places)), 5))
         probes[:, :2], probes[:, 2:4], probes[:, 4] = places, directions, reach
-        return _probe(self.row_at_pixel, self.points, self.normals, self.strength, probes, math.cos(max_turn))
+        return _probe(self.row_at_pixel, self.points, self.normals, self.strength, probes, math.cos(max_turn), behind)
 
 
 def edge_points(image: ImageLike, blur: float = 1.0) -> Edges:
@@ -98,17 +98,22 @@ def edge_points(image: ImageLike, blur: float = 1.0) -> Edges:
     return find_edges(read_tone(image), float(blur))
 
 
-def find_edges(tone: np.ndarray, blur: float, strong: float = STRONG_DEVIATIONS) -> Edges:
-    """The edges of a float32 image whose chains reach `strong` deviations of the noise somewhere."""
+def find_edges(tone: np.ndarray, blur: float, noise: float | None = None) -> Edges:
+    """The edges of a float32 image that rise clear of the gradient's `noise`, which is measured unless given."""
     smoothed = smooth(tone, blur)
     across, down = (cv2.Scharr(smoothed, cv2.CV_32F, dx, 1 - dx, scale=1 / 32) for dx in (1, 0))
     length = cv2.magnitude(across, down)
-    noise = _gradient_noise(length)
+    noise = noise or _gradient_noise(length)
     row_at_pixel = np.full(tone.shape, -1, np.int32)
-    crests = _crests(across, down, length, min(WEAK_DEVIATIONS, strong) * noise, row_at_pixel)
-    order, chains = _chains(crests, _successors(crests, row_at_pixel), strong * noise, row_at_pixel)
+    crests = _crests(across, down, length, WEAK_DEVIATIONS * noise, row_at_pixel)
+    order, chains = _chains(crests, _successors(crests, row_at_pixel), STRONG_DEVIATIONS * noise, row_at_pixel)
     kept = crests[order]
     return Edges(kept[:, :2].copy(), kept[:, 2:4].copy(), kept[:, 4].copy(), chains, noise, length, row_at_pixel)
+
+
+def distinct_rows(probed: np.ndarray) -> np.ndarray:
+    """The rows that `Edges.probe` found, each once, in the order of the probes."""
+    return np.array(list(dict.fromkeys(probed[probed >= 0].tolist())), np.int64)
 
 
 def _gradient_noise(length: np.ndarray) -> float:
@@ -205,7 +210,7 @@ def _chains(
 
 @kernel
 def _probe(
-    row_at: np.ndarray, points: np.ndarray, normals: np.ndarray, strength: np.ndarray, probes: np.ndarray, cosine: float
+    row_at: np.ndarray, points: np.ndarray, normals: np.ndarray, strength: np.ndarray, probes: np.ndarray, cosine: float, behind: bool
 ) -> np.ndarray:
     height, width = row_at.shape
     found = np.full(len(probes), -1)
@@ -214,7 +219,7 @@ def _probe(
         if not math.isfinite(x + y + ux + uy + reach):
             continue
         best, steps = 0.0, int(min(reach, height + width)) + 1
-        for step in range(-steps, steps + 1):
+        for step in range(-steps, 0 if behind else steps + 1):
             left, top = math.floor(x + step * ux), math.floor(y + step * uy)
             for line in range(max(top, 0), min(top + 2, height)):
                 for column in range(max(left, 0), min(left + 2, width)):

@@ -1,40 +1,48 @@
 """The pupil of an eye in infrared light: a dark round blob proposes it, and `fit` measures its edge."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from inlier.compiled import REORDERED, kernel
 from inlier.errors import NoFit
 from inlier.fitting.api import fit
+from inlier.fitting.ransac import Ransac
 from inlier.fitting.result import Fit
-from inlier.images.detection.edges import Edges, find_edges
-from inlier.images.detection.error_bars import SCHARR_VARIANCE, allow_for_correlation, correlation_length
+from inlier.images.detection.blobs import INNER, OUTER, Blob, dark_blobs, directions
+from inlier.images.detection.edges import distinct_rows, find_edges
+from inlier.images.detection.error_bars import allow_for_correlation, correlation_length, unblurred
 from inlier.images.detection.tones import enlarged, read_tone, sample, shrink, smooth
-from inlier.images.reading import ImageLike, cv2
+from inlier.images.reading import ImageLike
+from inlier.models.circle import Circle
 from inlier.models.ellipse import Ellipse
 
-SEARCH_SIDE = 110  # The search sees the image with about the area of a square of this side.
-LEAST_RADIUS = 4.0
-BLOB_RADII = (2.5, 3.15, 4.0)  # In pixels of each octave.
-INNER, OUTER = 0.65, 1.35  # In radii: where a blob's inside and its surround are sampled.
-SPOKES = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2)
 MOST_TRIES = 3
-WORKING_RADIUS = 20.0  # A larger pupil is shrunk to this.
-BLUR_PER_RADIUS = 0.09
-MARGIN = 2.0  # In radii, around the blob.
-FEWEST_POINTS = 14
-LEAST_SEEN = 0.45
+LEAST_SCORE = 0.3
+INNER_SEARCH_SIDE = 40
+WORKING_RADIUS = 20.0  # A larger pupil is shrunk to about this.
+BLUR_PER_RADIUS = 0.1
+MARGIN = 2.1  # In radii, around the blob.
+AROUND = directions(48)
+FEWEST_POINTS = 12
+LEAST_SEEN = 0.3  # Of the rim.
+MOST_OUT_OF_FRAME = 0.25
+SHORTEST_RIM = 27.0  # In pixels. A clump of lashes shows less.
+MOST_UNEVEN = 0.5  # Of the contrast with the iris: how much darker than the pupil a part of it may be.
 LEAST_ROUNDNESS = 0.45
-DEBUG = {}
-
-
-class Blob(NamedTuple):
-    score: float
-    x: float
-    y: float
-    radius: float
+BRIGHTEST_IRIS = 1.8  # In contrasts above the pupil. An edge into anything brighter is a lid's or a glint's.
+# How far from an outline to look for the edge, in radii, and how far the edge may be turned from it, in radians.
+WIDE_SEARCH, MIDDLE_SEARCH, NARROW_SEARCH = (0.55, 0.7), (0.35, 0.6), (0.15, 0.35)
+ON_RIM = 0.05  # In radii.
+OUT_OF_ROUND = 0.05  # In radii: the deviation of a guide point.
+FIRST_GUIDE_WEIGHT = 0.02
+MOST_ROUNDS = 3
+GUIDE_SPACING = 4
+# In radii: the thresholds of the circle, of the rough ellipses, and the range for the last one.
+CIRCLE_THRESHOLD, ROUGH_THRESHOLD, LAST_THRESHOLD = 0.12, 0.08, (0.02, 0.2)
+SETTLED = 0.06  # In radii: a change of the axes that calls for no further round.
+SMALL_IN_IRIS = 0.3
 
 
 def pupil(image: ImageLike) -> Fit[Ellipse]:
@@ -48,7 +56,8 @@ def pupil(image: ImageLike) -> Fit[Ellipse]:
     Returns
     -------
     Fit[Ellipse]
-        In pixels. Its rows are the edge points around the pupil; those on a lid or a glint are outliers.
+        In pixels. Its rows are the edge points around the pupil; where a lid or a glint hides the edge, a few rows of
+        low weight stand in for it, on the best circle.
 
     Raises
     ------
@@ -62,134 +71,142 @@ def pupil(image: ImageLike) -> Fit[Ellipse]:
     array([70., 40.])
     """
     tone = read_tone(image)
-    blobs = _dark_blobs(tone)
-    DEBUG["b"] = blobs
-    DEBUG["t"] = []
-    for blob in blobs[:MOST_TRIES]:
-        if found := _measure(tone, blob):
-            # An iris is a dark round blob too, but it has a darker one inside.
-            for inner in [other for other in blobs if _is_inside(other, found.model)][:1]:
-                found = _measure(tone, inner) or found
-            return found
+    for blob in _candidates(tone):
+        with suppress(NoFit):
+            return _measure(tone, blob)
     raise NoFit(
-        "No pupil shows in this image: no dark blob has an elliptical edge around most of it. "
-        "The eye may be closed. Otherwise, check that the pupil is darker than the iris, and 8 pixels wide or more."
+        "No pupil shows in this image: no dark blob has enough of an elliptical edge. The eye may be closed. "
+        "Otherwise, check that the pupil is darker than the iris, and 10 pixels wide or more."
     )
 
 
-def _is_inside(blob: Blob, ellipse: Ellipse) -> bool:
-    size = ellipse.axes[0]
-    return 0.15 * size < blob.radius < 0.7 * size and math.dist((blob.x, blob.y), ellipse.center) < 0.5 * size
+def _candidates(tone: np.ndarray) -> Iterator[Blob]:
+    """An iris is a dark round blob too. It comes after a blob inside it, and not at all if that is the better one."""
+    blobs = [blob for blob in dark_blobs(tone)[:MOST_TRIES] if blob.score > LEAST_SCORE]
+    for rank, blob in enumerate(blobs):
+        small = (other for other in blobs[:rank] if other.radius < SMALL_IN_IRIS * blob.radius)
+        if not any(math.dist((blob.x, blob.y), (other.x, other.y)) < blob.radius / 2 for other in small):
+            yield from _blob_inside(tone, blob)
+            yield blob
 
 
-def _dark_blobs(tone: np.ndarray) -> list[Blob]:
-    """The places that are darker than their surround in most directions, best first."""
-    factor = max(round(math.sqrt(tone.size) / SEARCH_SIDE), 1)
-    level = shrink(tone, factor)
-    level = cv2.morphologyEx(level, cv2.MORPH_OPEN, np.ones((3, 3)))  # Takes out the glints.
-    black, middle = np.sort(level, axis=None)[[0, level.size // 2]]
-    blobs = []
-    if middle == black:
-        middle = level.max()
-    while min(level.shape) > 3 * BLOB_RADII[0] and middle > black:
-        # On this scale a step counts for more the darker it is, so that a faint pupil can outdo its iris.
-        darkness = np.log(smooth(level, 0.6) - black + 0.15 * (middle - black))
-        padded = cv2.copyMakeBorder(darkness, *[7] * 4, cv2.BORDER_REPLICATE)
-        for radius in BLOB_RADII:
-            inner, outer = (np.rint(share * radius * SPOKES).astype(np.int64) + 7 for share in (INNER, OUTER))
-            scores = _blob_scores(padded, inner, outer, 7)
-            for _ in range(2):
-                _, score, _, (x, y) = cv2.minMaxLoc(scores)
-                if score > 0:
-                    blobs.append(Blob(score, enlarged(x, factor), enlarged(y, factor), radius * factor))
-                cv2.circle(scores, (x, y), round(2 * radius), 0, cv2.FILLED)
-        level, factor = shrink(level, 2), 2 * factor
-    distinct: list[Blob] = []
-    for blob in sorted(blobs, reverse=True):
-        if all(math.dist(blob[1:], other[1:]) > 0.7 * min(blob.radius, other.radius) for other in distinct):
-            distinct.append(blob)
-    return distinct
+def _crop(tone: np.ndarray, blob: Blob, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """The square within `reach` pixels of a blob's centre, and its top left corner."""
+    left, top = max(round(blob.x - reach), 0), max(round(blob.y - reach), 0)
+    return tone[top : round(blob.y + reach) + 1, left : round(blob.x + reach) + 1], np.array([left, top])
 
 
-@kernel(math=REORDERED)
-def _blob_scores(padded: np.ndarray, inner: np.ndarray, outer: np.ndarray, margin: int) -> np.ndarray:
-    """Over all spokes, the mean of a rise outwards that saturates, so that one stark side does not make a blob."""
-    height, width = padded.shape[0] - 2 * margin, padded.shape[1] - 2 * margin
-    scores = np.zeros((height, width), np.float32)
-    for y in range(height):
-        centre, total = padded[y + margin, margin:], scores[y]
-        for spoke in range(len(inner)):
-            near, far = padded[y + inner[spoke, 1], inner[spoke, 0] :], padded[y + outer[spoke, 1], outer[spoke, 0] :]
-            for x in range(width):
-                rise = far[x] - max(near[x], centre[x])
-                total[x] += rise / (abs(rise) + np.float32(0.25))
-    return scores
+def _blob_inside(tone: np.ndarray, blob: Blob) -> list[Blob]:
+    patch, (left, top) = _crop(tone, blob, 0.85 * blob.radius)
+    blobs = dark_blobs(patch, INNER_SEARCH_SIDE)[:1]
+    return [Blob(b.score, b.x + left, b.y + top, b.radius) for b in blobs if b.score > 0.5 and b.radius < 0.6 * blob.radius]
 
 
-def _measure(tone: np.ndarray, blob: Blob) -> Fit[Ellipse] | None:
-    center = np.array([blob.x, blob.y])
-    corner = np.maximum(center - MARGIN * blob.radius - 4, 0).astype(int)
-    right, bottom = (center + MARGIN * blob.radius + 5).astype(int)
-    factor = max(round(blob.radius / WORKING_RADIUS), 1)
-    patch, radius = shrink(tone[corner[1] : bottom, corner[0] : right], factor), blob.radius / factor
-    blur = max(BLUR_PER_RADIUS * radius, 0.8)
-    patch, glints = _without_glints(patch, radius)
-    edges = find_edges(patch, blur, strong=2.5)
-    ellipse = Ellipse((center - corner + 0.5) / factor - 0.5, np.array([radius, radius]), 0.0)
-    try:
-        for reach, max_turn in ((0.5, 0.6), (0.25, 0.4)):
-            rows = _rim_rows(edges, glints, ellipse, reach * radius, max_turn)
-            rows = np.array(list(dict.fromkeys(rows[rows >= 0].tolist())), int)
-            if len(rows) < FEWEST_POINTS:
-                return None
-            points = edges.points[rows]
-            ellipse = fit(Ellipse, points, threshold=0.07 * radius + 0.3).model
-        swell = 1 + (blur**2 + SCHARR_VARIANCE) / radius**2 / 2
-        points = ellipse.center + swell * (points - ellipse.center)
-        found = fit(Ellipse, enlarged(points, factor) + corner, threshold=(0.07 * radius + 0.3) * factor)
-    except NoFit:
-        return None
-    seen = (_rim_rows(edges, glints, ellipse, 0.08 * radius + 0.4, 0.35) >= 0).mean()
-    DEBUG["t"].append(
-        (
-            round(seen, 2),
-            round(ellipse.axes[1] / ellipse.axes[0], 2),
-            round(blob.score, 1),
-            round(np.median(edges.strength[rows]) / edges.noise, 1),
-        )
-    )
-    if seen < LEAST_SEEN or ellipse.axes[1] < LEAST_ROUNDNESS * ellipse.axes[0]:
-        return None
-    return allow_for_correlation(found, correlation_length(blur))
+class Surround:
+    """The neighbourhood of a blob at a handy size, with the edges that lead from its tone to that of the iris."""
+
+    def __init__(self, tone: np.ndarray, blob: Blob) -> None:
+        patch, self.corner = _crop(tone, blob, MARGIN * blob.radius + 3)
+        self.factor = max(round(blob.radius / WORKING_RADIUS), 1)
+        patch, self.radius = shrink(patch, self.factor), blob.radius / self.factor
+        self.center = enlarged((blob.x, blob.y) - self.corner, 1 / self.factor)
+        self.blur = max(BLUR_PER_RADIUS * self.radius, 0.8)
+        self.smoothed = smooth(patch, self.blur / 1.5)
+        rings = self.center + np.multiply.outer(self.radius * np.array([INNER / 1.5, OUTER]), AROUND)
+        inside, outside = np.sort(sample(self.smoothed, rings))
+        self.dark, self.iris = float(inside[len(AROUND) // 4]), float(outside[len(AROUND) // 2])
+        self.contrast = max(self.iris - self.dark, 1e-9)
+        # Glints and lids are far brighter than the iris. Cut down, they no longer drown the edges beside them.
+        clipped = np.minimum(patch, self.iris + 1.5 * self.contrast)
+        self.edges = find_edges(clipped, self.blur, noise=0.02 * self.contrast / self.blur)
+        step = (2 * self.blur + 0.5) * self.edges.normals
+        before, after = (sample(self.smoothed, self.edges.points + np.array([-step, step])) - self.dark) / self.contrast
+        self.is_rim = np.append((before < 0.55) & (after > 0.6) & (after < BRIGHTEST_IRIS), False)
+
+    def to_image(self, points: np.ndarray) -> np.ndarray:
+        return enlarged(points, self.factor) + self.corner
+
+    def from_image(self, ellipse: Ellipse) -> Ellipse:
+        center = enlarged(ellipse.center - self.corner, 1 / self.factor)
+        return Ellipse(center, ellipse.axes / self.factor, ellipse.angle)
+
+    def rim(self, ellipse: Ellipse, reach: float, max_turn: float) -> tuple[np.ndarray, np.ndarray]:
+        """Places about a pixel apart on the ellipse, and the row of the pupil's edge point near each, or -1."""
+        circle = directions(math.ceil(2 * math.pi * self.radius))
+        cosine, sine = math.cos(ellipse.angle), math.sin(ellipse.angle)
+        turn = np.array([[cosine, sine], [-sine, cosine]])
+        places, outward = ellipse.center + circle * ellipse.axes @ turn, circle * ellipse.axes[::-1] @ turn
+        rows = self.edges.probe(places, outward / np.hypot(*outward.T)[:, None], reach * self.radius, max_turn)
+        return places, np.where(self.is_rim[rows], rows, -1)
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        points = self.edges.points[distinct_rows(rows)]
+        if len(points) < FEWEST_POINTS:
+            raise NoFit("Too little of an edge.")
+        return points
 
 
-def _without_glints(patch: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
-    """Cut off the small bright spots, and tell where they were."""
-    side = 2 * round(0.45 * radius) + 1
-    low, high = np.sort(patch, axis=None)[[patch.size // 50, patch.size // 2]]
-    opened = cv2.morphologyEx(patch, cv2.MORPH_OPEN, np.ones((side, side)))
-    rise = patch - opened
-    glints = rise > max(1.5 * (high - low), 4 * np.median(rise))
-    return np.minimum(patch, opened + max(1.5 * (high - low), 4 * np.median(rise))), cv2.dilate(
-        glints.view(np.uint8), np.ones((5, 5))
-    )
+def _measure(tone: np.ndarray, blob: Blob) -> Fit[Ellipse]:
+    """Close in on the rim of a blob by a circle and then ellipses. Raises `NoFit` if it is no pupil."""
+    around = Surround(tone, blob)
+    circle = _fit_circle(around)
+    if 1.25 < circle.radius / around.radius < 2.5:  # The blob was only what a lid leaves of the pupil.
+        around.center, around.radius = circle.center, circle.radius
+        circle = _fit_circle(around)
+    ellipse, guide_weight = _as_ellipse(circle), FIRST_GUIDE_WEIGHT
+    for _ in range(MOST_ROUNDS):
+        rough = _fit_rim(around, ellipse, circle, MIDDLE_SEARCH, guide_weight, ROUGH_THRESHOLD * blob.radius)
+        before, ellipse = ellipse, around.from_image(rough.model)
+        guide_weight = min((rough.noise / (OUT_OF_ROUND * blob.radius)) ** 2, 1)
+        if abs(ellipse.axes - before.axes).max() < SETTLED * around.radius:
+            break
+    threshold = float(np.clip(5 * rough.noise / blob.radius, *LAST_THRESHOLD)) * blob.radius
+    found = _fit_rim(around, ellipse, circle, NARROW_SEARCH, guide_weight, threshold)
+    if not _is_plausible(around, around.from_image(found.model)):
+        raise NoFit("This blob is no pupil.")
+    return allow_for_correlation(found, correlation_length(around.blur))
 
 
-def _rim_rows(edges: Edges, glints: np.ndarray, ellipse: Ellipse, reach: float, max_turn: float) -> np.ndarray:
-    count = min(math.ceil(math.pi * ellipse.axes.sum()), 400)
-    turn, circle = np.exp(1j * ellipse.angle), np.exp(np.arange(count) * (2j * math.pi / count))
+def _fit_circle(around: Surround) -> Circle:
+    start = Circle(around.center, around.radius)
+    points = around.points(around.rim(_as_ellipse(start), *WIDE_SEARCH)[1])
+    return fit(Circle, points, method=Ransac(max_trials=60), threshold=CIRCLE_THRESHOLD * around.radius).model
+
+
+def _as_ellipse(circle: Circle) -> Ellipse:
+    return Ellipse(circle.center, np.array([circle.radius, circle.radius]), 0.0)
+
+
+def _fit_rim(
+    around: Surround, ellipse: Ellipse, circle: Circle, search: tuple[float, float], guide_weight: float, threshold: float
+) -> Fit[Ellipse]:
+    """Fit the edge near `ellipse`, in pixels of the image.
+
+    Half an outline hardly fixes an ellipse, but a pupil is nearly round: light points on `circle` fill the gaps.
+    """
+    places, rows = around.rim(ellipse, *search)
+    points, spokes = around.points(rows), places[rows < 0][::GUIDE_SPACING] - circle.center
+    guides = circle.center + circle.radius * spokes / np.hypot(*spokes.T)[:, None]
+    weights = np.repeat([1, guide_weight], [len(points), len(guides)])
+    points = unblurred(np.vstack([points, guides]), circle.center, circle.radius, around.blur)
+    start = Ellipse(around.to_image(ellipse.center), ellipse.axes * around.factor, ellipse.angle)
+    return fit(Ellipse, around.to_image(points), weights=weights, start=start, threshold=threshold)
+
+
+def _is_plausible(around: Surround, ellipse: Ellipse) -> bool:
+    """Whether it is roundish, has enough of an edge, and holds nothing darker than itself."""
     long, short = ellipse.axes
-    places, outward = (
-        turn * (long * circle.real + 1j * short * circle.imag),
-        turn * (short * circle.real + 1j * long * circle.imag),
+    if short < LEAST_ROUNDNESS * long or long > MARGIN * around.radius:
+        return False
+    places, rows = around.rim(ellipse, ON_RIM + 0.3 / around.radius, 0.3)
+    seen = (rows >= 0).mean()
+    if ((places < 0) | (places > around.smoothed.shape[::-1])).any(axis=1).mean() > MOST_OUT_OF_FRAME:
+        return False
+    inside = ellipse.center + np.multiply.outer(short * np.array([0.1, 0.25, 0.45, 0.75]), AROUND)
+    tones = sample(around.smoothed, inside)
+    darkest, typical = np.sort(tones, axis=None)[len(AROUND) // 4], np.sort(tones[-1])[len(AROUND) // 4]
+    return (
+        seen >= LEAST_SEEN
+        and seen * math.pi * (long + short) * around.factor >= SHORTEST_RIM
+        and typical - darkest < MOST_UNEVEN * around.contrast
     )
-    rows = edges.probe(
-        ellipse.center + places.view(float).reshape(-1, 2),
-        (outward / abs(outward)).view(float).reshape(-1, 2),
-        reach,
-        max_turn,
-    )
-    if len(edges):
-        x, y = np.rint(edges.points[rows]).astype(int).T
-        rows[glints[y, x] > 0] = -1
-    return rows
