@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from inlier.images.alignment import align as align
+    from inlier.images.detection.discs import circles as circles
+    from inlier.images.detection.edges import edge_points as edge_points
+    from inlier.images.detection.eyes import pupil as pupil
+    from inlier.images.detection.overlays import overlay as overlay
+    from inlier.images.detection.roads import lanes as lanes
+    from inlier.images.detection.worms import contours as contours
     from inlier.images.locating import draw_outlines as draw_outlines
     from inlier.images.locating import locate as locate
     from inlier.images.panorama.stitching import find_panoramas as find_panoramas
@@ -17,6 +23,12 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE: dict[str, tuple[str, ...]] = {
     "alignment": ("align",),
+    "detection.discs": ("circles",),
+    "detection.edges": ("edge_points",),
+    "detection.eyes": ("pupil",),
+    "detection.overlays": ("overlay",),
+    "detection.roads": ("lanes",),
+    "detection.worms": ("contours",),
     "locating": ("locate", "draw_outlines"),
     "panorama.stitching": ("find_panoramas", "stitch"),
     "reading": ("read_image",),

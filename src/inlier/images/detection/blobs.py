@@ -26,7 +26,8 @@ def directions(count: int) -> np.ndarray:
 
 SPOKES = directions(16)
 STENCILS = {
-    radius: [np.rint(share * radius * SPOKES).astype(np.int64) + PADDING for share in (INNER, OUTER)] for radius in RADII
+    radius: [np.rint(share * radius * SPOKES).astype(np.int64) + PADDING for share in (INNER, OUTER)]
+    for radius in RADII
 }
 
 

@@ -65,7 +65,9 @@ class Edges:
     def __repr__(self) -> str:
         return f"Edges({len(self)} points in {self.chains.max(initial=-1) + 1} chains)"
 
-    def probe(self, places: ArrayLike, directions: ArrayLike, reach: ArrayLike, max_turn: float = 0.5, *, behind: bool = False) -> np.ndarray:
+    def probe(
+        self, places: ArrayLike, directions: ArrayLike, reach: ArrayLike, max_turn: float = 0.5, *, behind: bool = False
+    ) -> np.ndarray:
         """Search for an edge across an expected outline, as a caliper does.
 
         From each of `places`, look up to `reach` pixels both ways along its unit direction for an edge that gets
@@ -210,7 +212,13 @@ def _chains(
 
 @kernel
 def _probe(
-    row_at: np.ndarray, points: np.ndarray, normals: np.ndarray, strength: np.ndarray, probes: np.ndarray, cosine: float, behind: bool
+    row_at: np.ndarray,
+    points: np.ndarray,
+    normals: np.ndarray,
+    strength: np.ndarray,
+    probes: np.ndarray,
+    cosine: float,
+    behind: bool,
 ) -> np.ndarray:
     height, width = row_at.shape
     found = np.full(len(probes), -1)

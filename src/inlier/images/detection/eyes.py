@@ -99,7 +99,9 @@ def _crop(tone: np.ndarray, blob: Blob, reach: float) -> tuple[np.ndarray, np.nd
 def _blob_inside(tone: np.ndarray, blob: Blob) -> list[Blob]:
     patch, (left, top) = _crop(tone, blob, 0.85 * blob.radius)
     blobs = dark_blobs(patch, INNER_SEARCH_SIDE)[:1]
-    return [Blob(b.score, b.x + left, b.y + top, b.radius) for b in blobs if b.score > 0.5 and b.radius < 0.6 * blob.radius]
+    return [
+        Blob(b.score, b.x + left, b.y + top, b.radius) for b in blobs if b.score > 0.5 and b.radius < 0.6 * blob.radius
+    ]
 
 
 class Surround:
@@ -178,7 +180,12 @@ def _as_ellipse(circle: Circle) -> Ellipse:
 
 
 def _fit_rim(
-    around: Surround, ellipse: Ellipse, circle: Circle, search: tuple[float, float], guide_weight: float, threshold: float
+    around: Surround,
+    ellipse: Ellipse,
+    circle: Circle,
+    search: tuple[float, float],
+    guide_weight: float,
+    threshold: float,
 ) -> Fit[Ellipse]:
     """Fit the edge near `ellipse`, in pixels of the image.
 

@@ -21,12 +21,13 @@ LEAST_CONTRAST = 0.1
 
 
 class Stripes(NamedTuple):
-    """Points along the middle of light stripes, with the stripe's angle from the vertical, and a weight up to 1."""
+    """Points along the middle of light stripes, with their angle from the vertical, a weight to 1, and the ground's tone."""
 
     x: np.ndarray
     y: np.ndarray
     angle: np.ndarray
     weight: np.ndarray
+    ground: np.ndarray
 
 
 class Scene:
@@ -39,7 +40,7 @@ class Scene:
             tone = (red + green) / 2 + np.maximum(np.minimum(red, green) - blue, 0)
         tone = normalised(tone)
         black, white = np.percentile(tone[::4, ::4], [0.5, 99.5])
-        black = min(black, max(black - (white - black), 0))
+        black = min(black, max(black - (white - black) / 4, 0))  # Takes off a haze.
         self.tone = (tone - np.float32(black)) / np.float32(white - black or 1)
         self.edges = find_edges(self.tone, BLUR, FAINTEST_EDGE)
 
@@ -74,8 +75,10 @@ class Scene:
         ground = np.max(sides, axis=0)
         contrast = (inside - ground) / (np.maximum(ground, 0) + 0.1)
         kept = (contrast > LEAST_CONTRAST) & (normals[:, 0] > 0.16)
-        weight = np.minimum(contrast[kept] / FULL_CONTRAST, 1)
-        return Stripes(middle[kept, 0], middle[kept, 1], np.arctan2(-normals[kept, 1], normals[kept, 0]), weight)
+        weight = np.minimum(contrast[kept] / FULL_CONTRAST, 1) ** 1.5
+        return Stripes(
+            middle[kept, 0], middle[kept, 1], np.arctan2(-normals[kept, 1], normals[kept, 0]), weight, ground[kept]
+        )
 
 
 def _straight_pieces(edges: Edges) -> np.ndarray:

@@ -19,20 +19,23 @@ NEAREST_HORIZON = 0.06  # Of the road's rows: above this, the lines run together
 WIDEST_OFFSET = 8.0
 OFFSET_STEP = 0.04
 BINS = round(2 * WIDEST_OFFSET / OFFSET_STEP) + 1
-# Far to the side are rails and walls, and little of a line is in view.
-TRUST = 1 / (1 + (np.linspace(-WIDEST_OFFSET, WIDEST_OFFSET, BINS) / 3) ** 2)
+# The best line in each of four zones counts. In the outer two there are rails and walls too.
+ZONE_STARTS = ((np.array([-WIDEST_OFFSET, -2.6, 0, 2.6]) + WIDEST_OFFSET) / OFFSET_STEP).astype(int)
+ZONE_TRUST = np.array([0.3, 1, 1, 0.3])
 NARROWEST_LANE, WIDEST_LANE = 1.15, 3.8
 HALF_BAND = 0.09  # Around a line's offset, to which pixels are added for noise.
 BAND_PIXELS = 1.5
 MAX_TURN = 0.25  # Radians between a stripe and its line.
 # Paint is counted in weighted points for each row of the road. A solid line has about 1.
-LEAST_PAINT, SOLID_PAINT = 0.035, 0.6
+LEAST_PAINT, SOLID_PAINT = 0.03, 0.6
 FEWEST_POINTS = 6
 LANE_RATIO = (0.78, 1.28)  # Of the widths of neighbouring lanes.
+LIKE_GROUND = 0.68  # The least ratio of the tones under neighbouring lines.
 BENDS = 0.06 * np.linspace(-1, 1, 13) * abs(np.linspace(-1, 1, 13))  # In squares of the road's rows.
 COARSE_STEPS, FINE_STEPS = (0.05, 0.025), (0.012,)  # In shares of the road's rows.
+BEND_COST = 1.0  # Of two roads that fit alike, the straighter wins.
 MOST_CLIMBS = 3
-STIFFNESS = (0.02, 0.05, 3.0, 0.001)  # The weight against a change of heading or horizon, a bend, a change of offset.
+STIFFNESS = (0.2, 0.4, 3.0, 0.001)  # The weights that hold the heading, the horizon, the bend and each offset.
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class Road:
     rows: float
     bend: float = 0.0
     offsets: tuple[float, ...] = ()
+
+    @property
+    def vanishing_point(self) -> tuple[float, float]:
+        """Where the lines point halfway down, as most edges of the road do."""
+        return self.x + 4 * self.bend / self.rows, self.horizon
 
     def line(self, offset: float | np.ndarray, y: np.ndarray) -> np.ndarray:
         depth = y - self.horizon
@@ -73,8 +81,9 @@ class Road:
         return np.convolve(np.bincount(bins, weights, BINS), [0.4, 0.8, 1, 0.8, 0.4], "same")
 
     def focus(self, stripes: Stripes) -> float:
-        """Greatest where the paint gathers in lines. A square would let one solid line drown the dashed ones."""
-        return float(self.profile(stripes) ** 1.5 @ TRUST)
+        """Greatest where the paint gathers in lines. The root keeps a solid line from drowning the dashed ones."""
+        lined_up = np.sqrt(np.maximum.reduceat(self.profile(stripes), ZONE_STARTS)) @ ZONE_TRUST
+        return float(lined_up * (1 - BEND_COST * abs(self.bend) / self.rows**2))
 
     def members(self, stripes: Stripes) -> list[np.ndarray]:
         """The rows of the stripes on each line."""
@@ -95,7 +104,7 @@ def find_road(stripes: Stripes, vanishing_points: list[tuple[float, float]], hei
     for _ in range(3):
         road = _with_lines(road, stripes)
         if road.offsets:
-            road = _refined(road, stripes)
+            road = _refined(road, stripes, vanishing_points[0])
     return road
 
 
@@ -132,24 +141,29 @@ def _with_lines(road: Road, stripes: Stripes) -> Road:
             del lines[middle]
     # A solid line of clear paint needs no neighbour to vouch for it.
     solid = {offset for offset, rows in lines.items() if (stripes.weight[rows] == 1).sum() > SOLID_PAINT * road.rows}
-    return replace(road, offsets=_evenly_spaced(list(lines), solid))
+    grounds = {offset: float(np.median(stripes.ground[rows])) for offset, rows in lines.items()}
+    return replace(road, offsets=_lane_bounds(grounds, solid))
 
 
-def _evenly_spaced(offsets: list[float], solid: set[float]) -> tuple[float, ...]:
-    """The lines of the car's own lane, and those a lane's width further out. Rails and kerbs are seldom that."""
+def _lane_bounds(grounds: dict[float, float], solid: set[float]) -> tuple[float, ...]:
+    """The lines of the car's own lane, and those a lane further out on like ground. Rails and kerbs are seldom that."""
+    offsets = list(grounds)
     sides = [offset for offset in reversed(offsets) if offset < 0], [offset for offset in offsets if offset >= 0]
     own = [side[0] for side in sides if side and abs(side[0]) < WIDEST_LANE]
     widths = (NARROWEST_LANE, WIDEST_LANE) if len(own) < 2 else np.multiply(LANE_RATIO, own[1] - own[0])
     kept = {*own, *solid}
     for side in sides:
         for offset in side[1:]:
-            inner = [abs(other) for other in side if other in kept and abs(other) < abs(offset)]
-            if inner and widths[0] < abs(offset) - max(inner) < widths[1]:
+            inner = max(
+                (other for other in side if other in kept and abs(other) < abs(offset)), key=abs, default=offset
+            )
+            darker, lighter = sorted((grounds[inner], grounds[offset]))
+            if widths[0] < abs(offset - inner) < widths[1] and darker > LIKE_GROUND * lighter:
                 kept.add(offset)
     return tuple(sorted(kept))
 
 
-def _refined(road: Road, stripes: Stripes) -> Road:
+def _refined(road: Road, stripes: Stripes, anchor: tuple[float, float]) -> Road:
     """One reweighted Gauss-Newton step on all that the lines share, and on their offsets."""
     members = road.members(stripes)
     rows, line = np.concatenate(members), np.repeat(np.arange(len(members)), [len(each) for each in members])
@@ -159,9 +173,11 @@ def _refined(road: Road, stripes: Stripes) -> Road:
     design = np.column_stack([np.ones(len(rows)), -slopes, road.rows / depth, by_offset])
     errors = stripes.x[rows] - road.line(offsets, stripes.y[rows])
     weights = stripes.weight[rows] / (1 + slopes**2 + (errors / (1 + 0.03 * depth)) ** 2)
-    # Rows that ask for no change and no bend hold what the paint leaves open, such as the horizon of a single line.
-    free = design.shape[1]
-    design, errors = np.vstack([design, np.eye(free)]), np.append(errors, [0, 0, -road.bend / road.rows] + [0] * len(members))
+    # What the paint leaves open, such as the horizon of a single line, is held at the `anchor`, straight and in place.
+    held = np.eye(design.shape[1])
+    held[0, 2] = 4
+    pulls = [*np.subtract(anchor, road.vanishing_point), -road.bend / road.rows] + [0] * len(members)
+    design, errors = np.vstack([design, held]), np.append(errors, pulls)
     weights = np.append(weights, np.repeat(STIFFNESS, [1, 1, 1, len(members)]))
     step = fit(Linear, design, errors, weights=weights, method="ls", intercept=False).model.coef
     moved = tuple(road.offsets + step[3:] / road.rows)

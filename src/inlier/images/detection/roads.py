@@ -21,7 +21,6 @@ LEAST_PURITY = 0.4  # The share of the stripes in and beside the car's lane that
 GUIDES = 24
 GUIDE_WEIGHT = 0.5
 DEGREE = 3
-DEBUG={}
 
 
 def lanes(image: ImageLike) -> list[Fit[Polynomial]]:
@@ -46,11 +45,9 @@ def lanes(image: ImageLike) -> list[Fit[Polynomial]]:
         return []
     scene = Scene(pixels)
     vanishing_points = scene.vanishing_points(VANISHING_POINTS)
-    DEBUG.update(v=vanishing_points,f=factor,s=None,l=[])
     if not vanishing_points:
         return []
     stripes = scene.stripes(vanishing_points[0][1])
-    DEBUG["s"]=stripes
     road = find_road(stripes, vanishing_points, len(pixels))
     members = zip(road.offsets, road.members(stripes), strict=True)
     lines = {offset: rows for offset, rows in members if len(rows) >= FEWEST_POINTS}
@@ -67,9 +64,11 @@ def _is_road(road: Road, stripes: Stripes, lines: dict[float, np.ndarray]) -> bo
     on_line[np.concatenate(list(lines.values()))] = True
     depth = stripes.y - road.horizon
     ahead = (abs(road.place(stripes)[0]) < min(map(abs, lines)) + 1.5) & (depth > 3 * NEAREST_HORIZON * road.rows)
-    paint, purity = stripes.weight[on_line].sum() / road.rows, stripes.weight[on_line & ahead].sum() / (stripes.weight[ahead].sum() + 1)
+    paint, purity = (
+        stripes.weight[on_line].sum() / road.rows,
+        stripes.weight[on_line & ahead].sum() / (stripes.weight[ahead].sum() + 1),
+    )
     reach = np.divide(*np.percentile(depth[on_line], [95, 5]))
-    DEBUG["l"]=np.round([paint,purity,reach,*lines],2)
     return paint > LEAST_ROAD_PAINT and purity > LEAST_PURITY and reach > 2
 
 

@@ -35,9 +35,12 @@ def normalised(tone: np.ndarray) -> np.ndarray:
 def _most_telling_mix(colour: np.ndarray) -> np.ndarray:
     small = shrink(colour, max(colour.shape) / COLOUR_SURVEY_SIDE).astype(float)
     steps = np.vstack([np.diff(small, axis=axis).reshape(-1, 3) for axis in (0, 1)])
-    # Each step counts by its size, not by its square, so that one stark border does not decide.
+    # Large steps are cut down, so that one stark border does not decide.
     sizes = np.linalg.norm(steps, axis=1, keepdims=True)
-    mix = np.linalg.eigh(steps.T @ (steps / np.where(sizes > 0, sizes, 1)))[1][:, -1]
+    if not sizes.any():
+        return LUMA
+    steps /= np.maximum(sizes, np.percentile(sizes[sizes > 0], 95))
+    mix = np.linalg.eigh(steps.T @ steps)[1][:, -1]
     return (mix if mix @ LUMA > 0 else -mix).astype(np.float32)
 
 
