@@ -65,7 +65,7 @@ def draw_fit(view: View, ax: Any) -> None:
         _draw_rows(view, ax, points, view.outliers & shown, outliers, faint=True)
     _draw_rows(view, ax, points, view.inliers & shown, inliers)
     _draw_model(view, ax, points, view.inliers & shown, style.MODEL, labelled=True)
-    _frame(view, ax, points.shape[1], np.count_nonzero((view.inliers | view.outliers) & ~shown))
+    _frame(view, ax, points.shape[1], int(((view.inliers | view.outliers) & ~shown).sum()))
 
 
 def draw_structures(views: Sequence[View], rest: View, ax: Any) -> None:
@@ -83,7 +83,7 @@ def draw_structures(views: Sequence[View], rest: View, ax: Any) -> None:
         _draw_rows(view, ax, points, view.inliers & shown, look)
         if not _is_scan(view):  # There the points show the surfaces, and meshes would hide them.
             _draw_model(view, ax, points, view.inliers & shown, look["color"], labelled=False)
-    _frame(rest, ax, points.shape[1], np.count_nonzero((taken | rest.inliers) & ~shown))
+    _frame(rest, ax, points.shape[1], int(((taken | rest.inliers) & ~shown).sum()))
 
 
 def draw_residuals(view: View, ax: Any) -> None:
