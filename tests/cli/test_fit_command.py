@@ -67,7 +67,20 @@ def test_rows_come_back_in_place_with_the_unusable_ones(run):
     assert [f"{row['x']},{row['y']}" for row in rows_of(written)] == lines[1:]
     assert (np.flatnonzero(column(written, "inlier") == 0) + 1).tolist() == [3, *OUTLIERS]
     assert np.flatnonzero(np.isnan(column(written, "residual"))).tolist() == [2]
-    assert "y on x: 34 inliers" in run("fit", "linear", "out.csv").stdout
+
+
+def test_added_columns_do_not_become_variables(run):
+    Path("0.csv").write_text(SAMPLE.read_text().replace("x,y", "load,sag"))
+    for turn in range(3):
+        assert "sag on load: 35 inliers" in run("fit", "linear", f"{turn}.csv", "--out", f"{turn + 1}.csv").stdout
+
+
+def test_predictions_have_the_textbook_limits(run):
+    stats, (x, y) = pytest.importorskip("statsmodels.api"), np.loadtxt(SAMPLE, delimiter=",", skiprows=1).T
+    expected = stats.OLS(y, stats.add_constant(x)).fit().get_prediction([1, 150]).conf_int(obs=True)[0]
+    Path("fit.json").write_text(run("fit", "linear", SAMPLE, "--method", "ls", "--json").stdout)
+    applied = run("apply", "fit.json", "-", stdin="150\n").stdout
+    assert [column(applied, f"predicted_{end}")[0] for end in ("low", "high")] == pytest.approx(expected, rel=1e-6)
 
 
 def test_y_is_the_response_wherever_it_stands(run):

@@ -125,7 +125,7 @@ def _apply(fit: Fit[Any], values: np.ndarray, inverse: bool) -> dict[str, np.nda
         if model.family == "regression":
             x = values[:, 0] if inputs == 1 else values[:, :inputs]
             low, high = fit.band(x, prediction=True).T
-            added = {"predicted": np.ravel(model(x)), "low": low, "high": high}
+            added = {"predicted": np.ravel(model(x)), "predicted_low": low, "predicted_high": high}
         elif inputs:
             mapped = (model.inverse() if inverse else model)(values[:, :inputs])
             added = {f"{axis}_mapped": column for axis, column in zip("xyz", mapped.T, strict=False)}

@@ -13,7 +13,7 @@ from inlier.io.layout import counts_rows
 
 NEVER_VARIABLES = re.compile(
     r"(?i)row.?(names?|numbers?|no|id)?|index|idx|.*[ _.]id|id|#|no\.?|nr\.?|unnamed: \d+|__index_level_\d+__"
-    r"|labels?|class|cluster|group|inlier|residual|fitted"
+    r"|labels?|class|cluster|group|(inlier|residual|predicted(_low|_high)?)(_new)*"
 )
 COUNTERS = re.compile(r"(?i)i|n|obs(ervation)?|sample|run|point|pt|case|record|item|num(ber)?")
 MOST_LISTED = 30
