@@ -44,8 +44,8 @@ def resolve_model(model: Any, options: Mapping[str, Any]) -> tuple[type[Model], 
             raise InputError(f'There is no model "{model}". {suggestion(name, MODELS)}')
         model = MODELS[name]
     if isinstance(model, type) and not issubclass(model, Model):
-        model = adapter(model)
-    if not isinstance(model, type):
+        model = adapter(cast(type, model))
+    if not (isinstance(model, type) and issubclass(model, Model)):
         raise InputError(
             f'The first argument must be a model, such as "line" or inlier.Line, not {type(model).__name__}.'
         )

@@ -14,6 +14,7 @@ from inlier.compiled import Floats, Matrix, floats_at, routine, stack_floats
 from inlier.engine.arrays import Array
 from inlier.errors import InputError
 from inlier.linalg.axes import extend_axes, orient, tilt_axes
+from inlier.linalg.dense import fill, inner
 from inlier.linalg.triples import Triple, blend, dot, minus, put_triple, scaled, triple_at
 from inlier.models.constraints import (
     clamp_tilt,
@@ -71,12 +72,33 @@ def write_slopes(vector: Floats, row: Floats, by_height: float, by_reach: float,
     slopes[0], slopes[1], slopes[2], slopes[3] = lean * x, lean * y, shift * x, shift * y
 
 
+@routine
+def _pivot_at_origin(vector: Floats, delta: Floats, moved: Floats) -> None:
+    """Shift the moved axis so that the origin's cylindrical coordinates change just as their derivatives said.
+
+    The origin lies among the data. Where those are a short arc, far from the axis, a step that turns about the axis
+    would swing the surface away from them, and the descent would crawl.
+    """
+    origin, slopes = floats_at(stack_floats(3), 3), floats_at(stack_floats(8), (2, 4))
+    fill(origin, 0.0)
+    height, reach = cylindrical(vector, origin)
+    if abs(reach - vector[RADIUS]) < vector[RADIUS] / 2:
+        write_slopes(vector, origin, 1.0, 0.0, slopes[0])
+        write_slopes(vector, origin, 0.0, 1.0, slopes[1])
+        new_height, outward = split(moved, origin)
+        along = new_height - height - inner(slopes[0], delta)
+        across = 1 - (reach + inner(slopes[1], delta)) / math.sqrt(dot(outward, outward))
+        shift = blend(triple_at(moved, 0), along, outward, across)
+        put_triple(moved, POINT, blend(triple_at(moved, POINT), 1.0, shift, 1.0))
+
+
 @routine(inline=True)
 def step_axis(vector: Floats, delta: Floats, moved: Floats) -> None:
     shift = blend(triple_at(vector, FIRST_ACROSS), delta[2], triple_at(vector, SECOND_ACROSS), delta[3])
     put_triple(moved, POINT, blend(triple_at(vector, POINT), 1.0, shift, 1.0))
     moved[RADIUS] += delta[FREE_RADIUS]
     tilt_axes(moved, 3, delta)
+    _pivot_at_origin(vector, delta, moved)
 
 
 @routine(inline=True)

@@ -30,6 +30,7 @@ from inlier.models.axial import (
     step_axis,
     write_slopes,
 )
+from inlier.models.flatness import is_flat
 from inlier.models.spherical import is_curved, spherical_setup
 
 FREE_HEIGHT = 5
@@ -96,6 +97,11 @@ class Circle(Model):
             return None
         return 'within their noise, the points lie on one straight line. Try the model "line", or limit the `radius`'
 
+    def unsupported(self, inliers: Array, residuals: Array) -> str | None:
+        if self.normal is not None and is_flat(inliers, residuals, math.inf, components=2):
+            return f"within their noise, {self.degenerate_when}"
+        return None
+
     def describe(self) -> dict[str, Any]:
         return self.parameters()
 
@@ -132,7 +138,7 @@ def _jacobian(vector: Floats, point: Floats, slopes: Matrix) -> None:
 def _step(vector: Floats, delta: Floats, moved: Floats) -> None:
     step_axis(vector, delta, moved)
     for k in range(3):
-        moved[POINT + k] += delta[FREE_HEIGHT] * vector[k]
+        moved[POINT + k] += delta[FREE_HEIGHT] * moved[k]
 
 
 _IN_SPACE = Geometry(

@@ -27,7 +27,7 @@ from inlier.models.axial import (
     step_axis,
     write_slopes,
 )
-from inlier.models.flatness import lies_in_a_slice
+from inlier.models.flatness import is_flat
 from inlier.models.revolution import CONE_SAMPLE, find_axes
 from inlier.models.surface_normals import normals_for
 
@@ -96,7 +96,7 @@ class Cone(Model):
         return None
 
     def unsupported(self, inliers: Array, residuals: Array) -> str | None:
-        return f"within their noise, {self.degenerate_when}" if lies_in_a_slice(inliers, residuals, 0.0) else None
+        return f"within their noise, {self.degenerate_when}" if is_flat(inliers, residuals, 0.0) else None
 
 
 # After the shared entries comes the angle at which the radius grows along the direction. The point on the axis lies

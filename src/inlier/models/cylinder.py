@@ -30,7 +30,7 @@ from inlier.models.axial import (
     step_axis,
     write_slopes,
 )
-from inlier.models.flatness import lies_in_a_slice
+from inlier.models.flatness import is_flat
 from inlier.models.revolution import find_axes
 from inlier.models.spherical import is_curved
 from inlier.models.surface_normals import normals_for
@@ -97,9 +97,7 @@ class Cylinder(Model):
         return 'within their noise, the points lie in one plane. Try the model "plane", or limit the `radius`'
 
     def unsupported(self, inliers: Array, residuals: Array) -> str | None:
-        return (
-            f"within their noise, {self.degenerate_when}" if lies_in_a_slice(inliers, residuals, self.radius) else None
-        )
+        return f"within their noise, {self.degenerate_when}" if is_flat(inliers, residuals, self.radius) else None
 
 
 @routine(inline=True)

@@ -16,6 +16,7 @@ from inlier.linalg.triples import Triple, blend
 
 LEAST_ASPECT = 1e-5
 LEAST_AXIS_DEVIATIONS = 3.0
+THIN_ASPECT = 0.2
 # Together these give the distance to 1e-10 of the short axis at an aspect of 10, and to 1e-6 at 100, anywhere.
 MULTIPLIER_STEPS, TANGENT_STEPS = 3, 4
 
@@ -59,7 +60,9 @@ class Ellipse(Model):
 
     @classmethod
     def undetermined(cls, vector: Array, variances: Array) -> str | None:
-        if vector[2] < LEAST_AXIS_DEVIATIONS * math.sqrt(variances[2:].sum()):
+        # Along two parallel lines the data fix 1 / axis**2, so the axis looks twice as sure as it is.
+        deviations = LEAST_AXIS_DEVIATIONS * (2 if vector[3] < THIN_ASPECT * vector[2] else 1)
+        if vector[2] < deviations * math.sqrt(variances[2:].sum()):
             return 'the arc is too short or too straight to show where it closes. Try the model "circle" or "line"'
         return None
 

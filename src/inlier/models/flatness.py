@@ -1,27 +1,33 @@
-"""Whether a curved surface explains its inliers any better than a plane does."""
+"""Whether a curved shape explains its inliers any better than a plane or a line does.
+
+Error bars cannot always tell. Many spheres, cylinders and cones pass through one ring, yet its noise makes one of
+them the best, and even gives it small error bars.
+"""
+
+import math
 
 import numpy as np
 
 from inlier.engine.arrays import Array
 
-KEPT_SHARE = 0.8  # The rest may be clutter that lies on the surface by chance.
+KEPT_SHARE = 0.8  # The rest may be clutter that lies on the shape by chance.
 ROUNDS = 4
-LEAST_GAIN = 1.5  # The plane's squares over the surface's.
 LEAST_BREADTH = 0.1  # In radii.
+# The log of the flat's squares over the shape's that noise may give. On a shallow patch both measure the same noise,
+# and it falls with the number of rows. Around a ring they measure different components, and it falls with the root.
+SHALLOW_GAIN, BROAD_GAIN = 25.0, 10.0
 
 
-def lies_in_a_slice(points: Array, residuals: Array, radius: float) -> bool:
-    """Whether most points lie in a plane to within their noise, although they spread well around this radius.
-
-    Many spheres, cylinders and cones pass through one ring. Its noise makes one of them the best, and even gives it
-    small error bars. On a shallow patch, which is flat too, the error bars can be trusted.
-    """
-    kept, nearest = round(KEPT_SHARE * len(points)), points
+def is_flat(points: Array, residuals: Array, radius: float, components: int = 1) -> bool:
+    """Whether most points lie, to within their residuals, on a flat that leaves out `components` dimensions."""
+    kept, nearest = math.ceil(KEPT_SHARE * len(points)), points
     for _ in range(ROUNDS):
         middle = nearest.mean(axis=0)
         variances, axes = np.linalg.eigh((nearest - middle).T @ (nearest - middle) / len(nearest))
-        squares = ((points - middle) @ axes[:, 0]) ** 2
+        squares = np.square((points - middle) @ axes[:, :components]).sum(axis=1)
         rows = np.argpartition(squares, kept - 1)[:kept]
         nearest = points[rows]
     own = np.partition(residuals**2, kept - 1)[:kept].mean() + 1e-20 * variances[-1]
-    return bool(squares[rows].mean() < LEAST_GAIN * own and variances[-1] > (LEAST_BREADTH * radius) ** 2)
+    is_broad = variances[-1] > (LEAST_BREADTH * radius) ** 2
+    gain = BROAD_GAIN / math.sqrt(len(points)) if is_broad else SHALLOW_GAIN / len(points)
+    return bool(squares[rows].mean() < math.exp(gain) * own)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from inlier.engine.arrays import Array
 from inlier.engine.geometry import Geometry
 from inlier.engine.model import Model, Setup, require_width
-from inlier.models.flatness import lies_in_a_slice
+from inlier.models.flatness import is_flat
 from inlier.models.spherical import is_curved, spherical_setup
 
 MOST_DIMENSIONS = 50
@@ -53,6 +53,4 @@ class Sphere(Model):
         return f"within their noise, {cls.degenerate_when}, or limit the `radius`"
 
     def unsupported(self, inliers: Array, residuals: Array) -> str | None:
-        return (
-            f"within their noise, {self.degenerate_when}" if lies_in_a_slice(inliers, residuals, self.radius) else None
-        )
+        return f"within their noise, {self.degenerate_when}" if is_flat(inliers, residuals, self.radius) else None

@@ -133,6 +133,7 @@ def _geometry(dimension: int) -> Geometry:
         size=dimension + 4,
         constants=3,
         span=math.pi,
+        needs_area=dimension > 2,
         fixed_sizes=dimension <= 3,
         max_trials=affordable_trials(dimension + 1),
     )

@@ -133,7 +133,7 @@ def adapter(kind: Any) -> type[OwnModel]:
         raise InputError(
             f'{name} needs a class attribute `family`: "regression", "shape" or "matches", not {family!r}.'
         )
-    if not (isinstance(sample_size, Integral) and sample_size >= 1):
+    if not (isinstance(sample_size, Integral) and int(sample_size) >= 1):
         raise InputError(
             f"{name} needs a class attribute `sample_size`, the rows that `solve` takes, not {sample_size!r}."
         )
@@ -142,7 +142,7 @@ def adapter(kind: Any) -> type[OwnModel]:
 
 def as_model(instance: Any) -> Model:
     """A built-in model as it is, and a user's behind its adapter."""
-    return instance if isinstance(instance, Model) else adapter(type(instance))(instance)
+    return instance if isinstance(instance, Model) else adapter(instance.__class__)(instance)
 
 
 def is_model(value: Any) -> bool:
