@@ -1,7 +1,9 @@
 """An affine map in 2-D or 3-D, and what its special cases share with it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +16,11 @@ from inlier.errors import InputError
 from inlier.linalg.triples import Square, Triple, cofactors, combine, dot, transposed
 from inlier.models.transform import Transform
 
+if TYPE_CHECKING:
+    from inlier.fitting.result import Fit
+    from inlier.fitting.review import Review
+
+FLAT_SHARE, FLAT_DEVIATIONS = 0.1, 2.0  # Points are flat if they are thinner than both, of their breadth and the noise.
 LEAST_VOLUME = 1e-8  # Of a sample, in powers of its size.
 _IDENTITIES = {dimension: np.eye(dimension + 1) for dimension in (2, 3)}
 
@@ -139,6 +146,7 @@ class Affine(Transform):
         'the points lie on one straight line, or in 3-D on one plane. Try the model "similarity", which needs less'
     )
     generality = 3
+    route: ClassVar[str | None] = "review"
     geometries: ClassVar[dict[int, Geometry]] = {
         dimension: map_geometry(
             dimension,
@@ -156,6 +164,10 @@ class Affine(Transform):
         if given.shape not in ((2, 3), (3, 3), (3, 4), (4, 4)):
             raise InputError(f"A {self.name} needs a matrix of shape (3, 3) or (4, 4), but this has {given.shape}.")
         matrix = _IDENTITIES[given.shape[1] - 1].copy()
+        if len(given) == len(matrix) and np.abs(given[-1] - matrix[-1]).max() > 1e-9:
+            raise InputError(
+                f"The matrix of a {self.name} ends in a row of zeros and a 1, not in {given[-1].tolist()}."
+            )
         matrix[:-1] = given[: len(matrix) - 1]
         matrix.setflags(write=False)
         vars(self)["matrix"] = matrix
@@ -177,3 +189,13 @@ class Affine(Transform):
     @classmethod
     def decode(cls, vector: Array, geometry: Geometry) -> Self:
         return cls(vector.reshape(geometry.split, -1))
+
+    @classmethod
+    def review(cls, fit: Fit[Any] | None, case: Review) -> Fit[Any] | None:
+        """Points in space that leave their plane only by noise say nothing of what the map does off it."""
+        if fit and fit.dof > 0 and len(fit.model.matrix) == 4:
+            table = case.request.table[:, fit.inliers]
+            source, target = (np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(side)))) for side in (table[:3], table[3:]))
+            if source[0] / source[2] < min(FLAT_SHARE, FLAT_DEVIATIONS * fit.noise / target[2]):
+                raise case.refusal(cls.degenerate_when, fit)
+        return fit

@@ -142,6 +142,7 @@ class Similarity(Affine):
     name = "similarity"
     degenerate_when = "the points coincide, or in 3-D lie on one straight line, which leaves the turn about it open"
     generality = 2
+    route = None
     geometries: ClassVar[dict[int, Geometry]] = _geometries(_solve_similarity, turns=True, scales=True)
 
     @classmethod

@@ -1,0 +1,85 @@
+"""Public matches, shuffled and with no threshold. Each bound is near the error of a peer at its best threshold."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import inlier
+
+
+def read(path):
+    return np.loadtxt(path, delimiter=",", skiprows=1)
+
+
+def shuffled(folder, seeds):
+    rows = read(folder / "matches.csv")
+    return [(seed, np.random.default_rng(seed).permutation(rows)) for seed in range(seeds)]
+
+
+def degrees_between(rotation, truth):
+    return np.degrees((Rotation.from_matrix(rotation.copy()) * Rotation.from_matrix(truth).inv()).magnitude())
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    list(
+        {
+            "Kyoto": 0.5,
+            "booksh": 0.7,
+            "corr": 0.35,
+            "graff": 0.55,
+            "head": 0.3,
+            "kampa": 1.9,
+            "plant": 2.0,
+            "wall": 0.35,
+            "zoom": 0.5,
+        }.items()
+    ),
+)
+def test_fundamental_matrices_fit_the_check_points(data, name, bound):
+    check = read(data / "kusvod2" / name / "check.csv")
+    for seed, rows in shuffled(data / "kusvod2" / name, 5):
+        model = inlier.fit("fundamental", rows[:, :2], rows[:, 2:], seed=seed).model
+        assert model.residuals(check[:, :2], check[:, 2:4]).mean() < bound
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    list(
+        {"Herz-Jesus-P8_0_2": 0.09, "Herz-Jesus-P8_1_6": 0.7, "fountain-P11_1_5": 0.1, "fountain-P11_2_8": 0.08}.items()
+    ),
+)
+def test_relative_poses_match_the_measured_cameras(data, name, bound):
+    folder = data / "relative_pose" / name
+    camera, truth = np.loadtxt(folder / "K.txt"), np.loadtxt(folder / "pose.txt")
+    for seed, rows in shuffled(folder, 2):
+        pose = inlier.fit("relative_pose", rows[:, :2], rows[:, 2:4], K=camera, seed=seed).model
+        assert degrees_between(pose.rotation, truth[:, :3]) < bound
+        assert np.degrees(np.arccos(pose.translation @ truth[:, 3] / np.linalg.norm(truth[:, 3]))) < bound
+
+
+def test_the_larger_of_two_objects_is_located(data):
+    folder = data / "absolute_pose" / "tless_two"
+    camera, truth = np.loadtxt(folder / "K.txt"), np.loadtxt(folder / "pose2.txt")
+    for seed, rows in shuffled(folder, 20):
+        pose = inlier.fit("absolute_pose", rows[:, :2], rows[:, 2:], K=camera, seed=seed).model
+        assert degrees_between(pose.rotation, truth[:, :3]) < 2.7
+        assert np.linalg.norm(pose.translation - truth[:, 3]) < 14
+
+
+def test_exact_matches_give_the_exact_pose(data):
+    folder = data / "absolute_pose" / "pose6dscene"
+    rows = read(folder / "matches.csv")
+    fit = inlier.fit("absolute_pose", rows[:, :2], rows[:, 2:], K=np.loadtxt(folder / "K.txt"))
+    np.testing.assert_allclose(
+        np.column_stack([fit.model.rotation, fit.model.translation]), np.loadtxt(folder / "pose.txt"), atol=1e-4
+    )
+    assert fit.inliers.all()
+
+
+def test_a_rigid_map_in_space_matches_the_reference(data):
+    truth = np.loadtxt(data / "rigid_3d" / "T.txt")
+    for seed, rows in shuffled(data / "rigid_3d", 5):
+        model = inlier.fit("rigid", rows[:, :3], rows[:, 3:], seed=seed).model
+        assert degrees_between(model.rotation, truth[:3, :3]) < 0.5
+        assert np.linalg.norm(model.translation - truth[:3, 3]) < 0.087
