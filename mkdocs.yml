@@ -34,6 +34,7 @@ nav:
   - Tables: tables.md
   - Tasks:
       - Panoramas and alignment: panoramas.md
+      - Point clouds: point-clouds.md
       - Smooth a track: tracking.md
       - Bayes filters: filters.md
       - Probability: probability.md

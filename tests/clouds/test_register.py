@@ -131,7 +131,13 @@ def test_scans_that_fix_no_pose_are_refused(scan, message):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(np.zeros((80, 2)), "shape"), (np.eye(3), "at least 50"), ([["a"] * 3], "numbers"), ("absent.ply", "no such")],
+    [
+        (np.zeros((80, 2)), "shape"),
+        (np.eye(3), "at least 50"),
+        ([["a"] * 3], "numbers"),
+        (np.eye(60, 3) * 1e200, "Scale"),
+        ("absent.ply", "no such"),
+    ],
 )
 def test_wrong_calls_are_refused(source, message):
     with pytest.raises(inlier.InputError, match=message):

@@ -100,6 +100,8 @@ def covariance(source: Surface, target: Surface, pose: np.ndarray) -> tuple[np.n
     formula that counts points would make the error bars of a dense scan as small as one likes.
     """
     pairs = _usable_pairs(source, target, pose, len(source.points))
+    if len(pairs.places) < MIN_PAIRS:
+        return np.full((6, 6), np.nan), 0
     weights, stiffness = _weights(pairs.distances, pairs.deviations())
     patches, count = voxel_labels(pairs.places, voxel_size(pairs.places, PATCHES))
     pulls, curvatures = np.zeros((count, 6)), np.zeros((count, 6, 6))

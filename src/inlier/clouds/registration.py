@@ -27,6 +27,7 @@ THRESHOLD_IN_MEDIANS = 3  # Among points strewn evenly on a surface, 0.2 % are f
 THRESHOLD_QUANTILE = 0.95  # For scans whose density varies.
 ROUNDING = 1e-13  # Of the coordinates.
 REMEDY = 'If you can pick three or more corresponding points, use inlier.fit("rigid", ...) on those.'
+NOTHING_IN_COMMON = f"These scans do not seem to overlap: they share no shape. Check their units. {REMEDY}"
 
 
 @dataclass(eq=False, repr=False)
@@ -72,19 +73,17 @@ def register(source: ArrayLike | PathLike, target: ArrayLike | PathLike, *, seed
     unit = min(own.radius, other.radius)
     pyramid, ranked = search(own.points / unit, other.points / unit, seed)
     if not ranked:
-        raise NoFit(f"These scans have no shapes in common, so they do not seem to overlap. {REMEDY}")
+        raise NoFit(NOTHING_IN_COMMON)
     surfaces = pyramid.finest()
     pose = icp.refine(*surfaces, ranked[0].pose, most=len(source))
+    covariance, patches = icp.covariance(*surfaces, pose)
+    if not patches:
+        raise NoFit(NOTHING_IN_COMMON)
     # From the search's frame of the target to the world, and from the world to that of the source.
     outward = other.world_from_own @ np.diag([unit, unit, unit, 1])
     inward = np.diag([1 / unit, 1 / unit, 1 / unit, 1]) @ np.linalg.inv(own.world_from_own)
-    objection = _objection(ranked)
-    if ranked[0].evidence.area == 0:
-        raise NoFit(objection)
-    fit = _assemble(
-        source, target, Rigid(outward @ pose @ inward), outward, surfaces[1], *icp.covariance(*surfaces, pose)
-    )
-    if objection:
+    fit = _assemble(source, target, Rigid(outward @ pose @ inward), outward, surfaces[1], covariance, patches)
+    if objection := _objection(ranked):
         raise NoFit(objection, fit)
     return fit
 

@@ -12,6 +12,7 @@ from inlier.linalg.voxels import thin
 MIN_POINTS = 50
 MAX_POINTS_USED = 2_000_000
 STRAY_DISTANCE = 1e3  # In median distances from the middle. Sensors mark a miss with a huge number.
+MAX_SPREAD = 1e50  # Cubes of the coordinates must not overflow.
 PATCH_POINTS = 12
 WEED_SHARE = 0.3  # Of the points in a typical point's cell.
 # A wall along a face of the grid would be cut into two biased layers. No wall is square to this rotation.
@@ -47,7 +48,10 @@ class Scan:
         distances = np.abs(few - middle).max(axis=1)
         if not distances.any():
             raise NoFit(f"The points of the {role} all lie at one place, so they have no shape to align.")
-        offsets, limit = points - middle, STRAY_DISTANCE * np.median(distances[distances > 0])
+        spread = np.median(distances[distances > 0])
+        if not 1 / MAX_SPREAD < spread < MAX_SPREAD:
+            raise InputError(f"The points of the {role} spread over about {spread:.0e}. Scale both scans nearer to 1.")
+        offsets, limit = points - middle, STRAY_DISTANCE * spread
         if max(offsets.max(), -offsets.min()) > limit:
             offsets = offsets[np.abs(offsets).max(axis=1) <= limit]
         mean = np.einsum("ij->j", offsets) / len(offsets)
