@@ -94,8 +94,8 @@ def fit_all(
     requests = [
         Request(kind, data, own, threshold, weights, sigma, scores, None, seed) for kind, own in _kinds(model, options)
     ]
-    passes = Passes(requests, _usable_rows(requests), lambda share: report(int(SEARCH_STEPS * share), STEPS))
-    passes.run(None if connected else max_count, _starts(requests, start))
+    passes = Passes(requests, _usable_rows(requests), _starts(requests, start))
+    passes.run(None if connected else max_count, lambda share: report(int(SEARCH_STEPS * share), STEPS))
     structures = passes.structures
     if connected and structures:
         structures = Surfaces(requests, passes.claims, passes.rng).separate(structures)

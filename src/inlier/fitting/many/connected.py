@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from inlier.engine.arrays import Array
-from inlier.engine.working_set import prepare
 from inlier.fitting.many.labelling import FRINGE_SCALES, MEMBER, OUTSIDE, Claims
 from inlier.fitting.many.scene import Frame
 from inlier.fitting.many.structure import Rows, Structure, Subset, refine, some
+from inlier.fitting.many.vetting import POLISH_ROUNDS
 from inlier.fitting.partitions import PARTITION_ROWS
 from inlier.fitting.request import Request
 from inlier.linalg.neighbours import KdTree
 
 NEIGHBOURS = 16  # With fewer, the chance gaps in a curve would cut it.
 REACH = 1.5  # Two rows are linked within so many radii of the smaller of their neighbourhoods.
-POLISH_ROUNDS = 3
 MOST_NODES = 20_000  # Of a structure's graph. Its other members go with the nearest.
 LEAST_SAMPLES, LEAST_SHARE = 5, 0.01  # The smallest piece: in minimal samples, and as a share of its structure.
 
@@ -28,9 +27,7 @@ class Surfaces:
     def __init__(self, requests: Sequence[Request], claims: Claims, rng: np.random.Generator) -> None:
         self.requests, self.claims, self.rng = requests, claims, rng
         self.members = np.flatnonzero(claims.standing == MEMBER)
-        problem = (subset := Subset(requests[0], some(self.members, NEIGHBOURS**2, rng))).problem(subset.rows)
-        prepare(problem.job)
-        self.frame = Frame(problem)
+        self.frame = Frame.of(requests[0], self.members, rng)
 
     def places(self, rows: Rows) -> Array:
         return self.frame.place(np.take(self.requests[0].table, rows, axis=1)).T

@@ -23,7 +23,7 @@ from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
 
 TAKE_A_THRESHOLD = ("ransac", "tukey", "mm")
-MOST_WIDENING = 2.5  # Of the search's scale: beyond it, the engine's fit has left the structure.
+MOST_WIDENING = 1.6  # Of the search's scale: beyond it, the engine's fit has left the structure.
 
 
 def finish(

@@ -7,12 +7,11 @@ import numpy as np
 
 from inlier.compiled import kernel
 from inlier.engine.arrays import Array
-from inlier.engine.job import SHAPE
 from inlier.engine.losses import peak_density
 from inlier.engine.requests import reframe
-from inlier.fitting.many.parts import BACKGROUND, EXTENT, JOB, NEAR, VARIANCE, VECTOR
+from inlier.fitting.many.parts import BACKGROUND, EXTENT, JOB, MEMBER, NEAR, VARIANCE, VECTOR
 from inlier.fitting.many.scene import Sample
-from inlier.fitting.many.search import BRISK, THOROUGH, Guess, Search
+from inlier.fitting.many.search import Effort, Guess, Search
 from inlier.fitting.many.structure import Rows, Structure, Subset
 from inlier.fitting.request import Request
 
@@ -20,6 +19,7 @@ from inlier.fitting.request import Request
 # outliers, and a higher one between structures.
 MEMBER_POWER, RIVAL_POWER = 1.5, 3.0
 WORST_MERIT = 0.25  # The chance of drawing the row with the worst score, against that with the best.
+STOUT = 0.1  # A noise scale in kernel widths.
 SITE_BITS = 11
 SITE_MASK = (1 << SITE_BITS) - 1
 
@@ -53,9 +53,14 @@ class Sites:
 
 
 def search_jointly(
-    requests: Sequence[Request], rows: Rows, guesses: Sequence[Guess], is_brisk: bool, rng: np.random.Generator
+    requests: Sequence[Request],
+    rows: Rows,
+    guesses: Sequence[Guess],
+    effort: Effort,
+    least_scale: float | None,
+    rng: np.random.Generator,
 ) -> tuple[list[Structure], Sites | None]:
-    """The structures among these few rows."""
+    """The structures among these few rows. A raw `least_scale` of noise says that they are from a scan."""
     subsets = [Subset(request, rows) for request in requests]
     sample = Sample(subsets)
     if sample.count <= 2 * max(request.geometry.sample_size for request in requests):
@@ -63,10 +68,11 @@ def search_jointly(
     merit = np.ones(len(rows))
     if subsets[0].ranking is not None:
         merit[subsets[0].ranking] = np.linspace(1, WORST_MERIT, len(rows))
-    sample.scene.is_scan = (
-        requests[0].rows > len(rows) and sample.jobs[0].family == SHAPE and sample.scene.dimension > 2
-    )
-    search = Search(sample, merit[sample.rows], BRISK if is_brisk else THOROUGH, rng)
+    if least_scale is not None:
+        scene, job = sample.scene, sample.jobs[0]
+        floor = max(scene.least_scale, least_scale / (job.unit * job.raw_factor))
+        scene.is_scan, scene.least_scale = True, min(floor, scene.most_scale)
+    search = Search(sample, merit[sample.rows], effort, rng)
     solution = search.run(guesses)
     near = search.layer(solution.parts, NEAR)
     outliers = np.maximum(1 - near.sum(0), 0) + BACKGROUND
@@ -79,5 +85,6 @@ def search_jointly(
         reframe(job, part[VECTOR:].ctypes.data, vector.ctypes.data, True)
         false_alarms = math.exp(min(removal.gain, 0.0))  # The likelihood ratio has paid for the choice of the model.
         structures.append(Structure(kind, vector, scale * job.unit * job.raw_factor, false_alarms, job.trials))
+        structures[-1].is_stout = part[VARIANCE] > (STOUT * sample.width[search.layer(part, MEMBER) > 0.5].mean()) ** 2
         structures[-1].prior = np.column_stack([odds, favour])
     return structures, Sites(sample) if structures else None

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, floats_at, routine, stage
+from inlier.compiled import REORDERED, Floats, floats_at, stage
 from inlier.engine.layout import principal_axes
 from inlier.fitting.many.parts import (
     BASIS,
@@ -36,10 +36,10 @@ KEEP = 0.15  # Nats that a structure must earn for each member.
 CURVE_EXTENTS, SURFACE_EXTENTS = 0.4, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
 MERGE_STEPS, MEANS_STEPS = 3, 4
 # Touching parts stay apart only if they earn a share of their labels' entropy. The share is `ENTROPY` over the factor
-# by which the merge thickens the thinner part, at most `MOST_ENTROPY`, plus `SEAMLESS` where a scan shows no seam.
-ENTROPY, MOST_ENTROPY, SEAMLESS = 1.6, 1.2, 1.5
+# by which the merge thickens the thinner part, at most `MOST_ENTROPY`.
+ENTROPY, MOST_ENTROPY = 1.6, 1.2
 FULL_CONTACT = 0.1  # The share of common neighbours at which two parts touch fully.
-COVER, AGREEMENT = 8.0, 3.0  # Noise scales within which a merged model explains a row, and a neighbour's model does.
+COVER = 8.0  # Noise scales within which a merged model explains a row.
 MISFIT_PER_PARAMETER, LEAST_MISFIT = 2.0, 4.0  # Nats that a merge of parts that do not touch may lose.
 
 
@@ -80,48 +80,40 @@ def absorb_part(scene: Scene, part: Floats, other: Floats, density: Floats) -> f
     return log_likelihood(scene, ratio) + price - part[PRICE]
 
 
-@routine(math=REORDERED)
-def _border(scene: Scene, part: Floats, other: Floats, union: Floats) -> tuple[float, float, float]:
-    """Of a part's members: how many neighbour the other part, how many of those fit it, and the share in the union."""
-    member, near, credit = layer(scene, part, MEMBER), layer(scene, other, NEAR), floats_at(scene.credit, scene.count)
-    from_other, from_union = layer(scene, other, SQUARED), layer(scene, union, SQUARED)
-    agreeing, covering = AGREEMENT**2 * min(part[VARIANCE], other[VARIANCE]), COVER**2 * union[VARIANCE]
-    border = agreed = covered = 0.0
+@stage(math=REORDERED)
+def _weighted_sum(scene: Scene, part: Floats, values: Floats, bound: float) -> float:
+    """Over a part's members: the sum of the values or, given a `bound`, the count of those under it."""
+    member, credit, total = layer(scene, part, MEMBER), floats_at(scene.credit, scene.count), 0.0
     for row in range(len(member)):
-        mass = member[row] * credit[row]
-        border += mass * near[row]
-        agreed += mass * near[row] * (from_other[row] < agreeing)
-        covered += mass * (from_union[row] < covering)
-    return border, agreed, covered / part[SIZE]
+        total += member[row] * credit[row] * (values[row] < bound if bound else values[row])
+    return total
 
 
 @stage
 def merge_margin(scene: Scene, first: Floats, second: Floats, union: Floats) -> float:
     """The nats that two parts must gain over their union to stay apart."""
-    a, b, one, two = (
-        first[SIZE],
-        second[SIZE],
-        _border(scene, first, second, union),
-        _border(scene, second, first, union),
-    )
-    contact = min((one[0] + two[0]) / (2 * min(a, b) * FULL_CONTACT), 1.0)
+    a, b, border, cover = first[SIZE], second[SIZE], 0.0, 1.0
+    for part, other in ((first, second), (second, first)):
+        border += _weighted_sum(scene, part, layer(scene, other, NEAR), 0.0)
+        covered = _weighted_sum(scene, part, layer(scene, union, SQUARED), COVER**2 * union[VARIANCE])
+        cover = min(cover, covered / part[SIZE])
+    contact = min(border / (2 * min(a, b) * FULL_CONTACT), 1.0)
     share = min(ENTROPY * math.sqrt(min(first[VARIANCE], second[VARIANCE]) / union[VARIANCE]), MOST_ENTROPY)
-    share += SEAMLESS * scene.is_scan * (one[1] + two[1]) / (one[0] + two[0] + 1e-9)
     entropy = a * math.log1p(b / a) + b * math.log1p(a / b)
     # A model with freedom to spare can bend to two distant objects. The price that this saves is no evidence for it.
     misfit = MISFIT_PER_PARAMETER * job_at(int(union[JOB])).free + LEAST_MISFIT
     unearned = max(first[PRICE] + second[PRICE] - union[PRICE] - misfit, 0.0)
-    return share * entropy * min(one[2], two[2]) * contact - unearned * (1 - contact)
+    return share * entropy * cover * contact - unearned * (1 - contact)
 
 
 @stage(math=REORDERED)
-def halve(scene: Scene, first: Floats, second: Floats) -> None:
-    """Share the members of two copies of a part out, by two-means along its longest axis."""
+def halve(scene: Scene, first: Floats, second: Floats, rank: int) -> None:
+    """Share the members of two copies of a part out, by two-means along the principal axis of this `rank`."""
     count = pick_members(scene, first, 0.5)
     if count < 2:
         return
     members, centre, along = gather_members(scene, count), np.empty(scene.dimension), np.empty(scene.count)
-    axis = principal_axes(members, centre)[0]
+    axis = principal_axes(members, centre)[rank]
     places, kept = floats_at(scene.places, (scene.dimension, scene.count)), layer(scene, first, MEMBER)
     fill(along, 0.0)
     for coordinate in range(scene.dimension):

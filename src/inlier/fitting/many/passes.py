@@ -1,92 +1,109 @@
 """Search, label, and search again among the rows that are left."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from inlier.fitting.many.joint import Sites, search_jointly
 from inlier.fitting.many.labelling import FRINGE, MEMBER, Claims, claim
-from inlier.fitting.many.search import Guess
+from inlier.fitting.many.seams import join_pieces
+from inlier.fitting.many.search import BRISK, THOROUGH, Effort, Guess
 from inlier.fitting.many.sparse import search_sparse
-from inlier.fitting.many.structure import Rows, Structure, Subset, refine, some
+from inlier.fitting.many.structure import Rows, Structure, is_scan, some
+from inlier.fitting.many.vetting import SURVEY_ROWS, Vetting
+from inlier.fitting.many.zoom import Zoom
 from inlier.fitting.request import Request
 
-SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1000, 1280  # A joint search takes a sample of the first size, or all rows.
-SURVEY_ROWS = 8192  # What a search found is checked and refined on so many.
-PROBED_ROWS, POLISH_ROUNDS = 200, 3
-BRISK_ROWS, LARGE_TABLE = 512, 20_000
-MOST_PASSES = 12
-LEAST_SHARE = 0.001  # Of all rows: the smallest structure.
-LEAST_YIELD = 0.02  # Of all rows: a pass over a large table that labels fewer is the last.
-SURELY_SEEN = 0.03  # Of the rows of a search: it does not miss a structure of this size.
-SAME_SCALES, DISTINCT_SCALES = 2.5, 8.0
+WHOLE_ROWS = 1280  # A joint search takes up to so many rows whole.
+LARGE_TABLE, HUGE_TABLE = 20_000, 500_000
+LEAST_YIELD = 0.002  # Of all rows: after a look that labels fewer, the next kind of look has its turn.
+BASE_BUDGET, ROWS_PER_BUDGET, MOST_BUDGET = 6, 30_000, 200  # In the cost of a quick look.
+SURELY_SEEN = 40  # Rows of a sample: a search does not miss a structure that holds so many.
+
+
+class Look(NamedTuple):
+    """One kind of pass: a joint search on so many rows or, with no `effort`, the engine's own search."""
+
+    rows: int
+    effort: Effort | None
+    cost: int
+    zooms: bool = False
+
+
+CAREFUL, QUICK, CLOSER = Look(1000, THOROUGH, 1), Look(640, BRISK, 1), Look(WHOLE_ROWS, BRISK, 4)
+ZOOMED, SPARSE = Look(768, BRISK, 2, zooms=True), Look(SURVEY_ROWS, None, 1)
+
+
+def _looks(rows: int) -> list[Look]:
+    """Each is repeated for as long as it finds something."""
+    if rows <= LARGE_TABLE:
+        return [CAREFUL, ZOOMED, SPARSE]
+    return [QUICK] * (rows <= HUGE_TABLE) + [CLOSER, ZOOMED, SPARSE]
 
 
 class Passes:
     """The structures found so far, and their `claims` on the rows. `pool` holds the rows still to explain."""
 
-    def __init__(self, requests: Sequence[Request], usable: Rows, report: Callable[[float], None]) -> None:
-        self.requests, self.pool, self.usable, self.report = requests, usable, len(usable), report
+    def __init__(self, requests: Sequence[Request], usable: Rows, guesses: Sequence[Guess]) -> None:
+        self.requests, self.pool, self.usable, self.guesses = requests, usable, len(usable), guesses
         self.rng = np.random.default_rng(requests[0].seed % 2**64)
         self.claims = Claims(np.full(requests[0].rows, -1, np.int32), np.zeros(requests[0].rows, np.int8))
         self.structures: list[Structure] = []
-        self.sizes: list[int] = []
+        self._is_scan = is_scan(requests[0]) and self.usable > WHOLE_ROWS
+        self._vetting = Vetting(requests, self.structures, self.claims, self.usable, self._is_scan, self.rng)
+        self._deferred: list[tuple[list[Structure], Sites | None]] = []
+        self._zoom = Zoom(requests[0], self.rng)
 
-    def run(self, max_count: int | None, guesses: Sequence[Guess]) -> None:
-        jointly = True
-        for done in range(MOST_PASSES):
-            before, was_sampled = len(self.pool), len(self.pool) > MOST_SAMPLE_ROWS
-            found, sites = [], None
-            if jointly:
-                brisk = len(self.pool) > MOST_SAMPLE_ROWS and self.usable > LARGE_TABLE
-                rows = some(self.pool, BRISK_ROWS if brisk else SAMPLE_ROWS, self.rng) if was_sampled else self.pool
-                found, sites = search_jointly(self.requests, rows, () if done else guesses, brisk, self.rng)
-                found = self.vet(found, sites)
-            jointly = bool(found) and was_sampled
-            if not found:
-                found, sites = self.search_sparse(), None
-            self.take(found, sites)
-            self.report(1 - len(self.pool) / self.usable / (done + 2))
-            gained = before - len(self.pool)
-            if not gained or not len(self.pool) or (was_sampled and done and gained < LEAST_YIELD * self.usable):
-                return
-            larger = sum(size > SURELY_SEEN * before or size > len(self.pool) for size in self.sizes)
-            if max_count is not None and larger >= max_count:
-                return
+    def run(self, max_count: int | None, report: Callable[[float], None]) -> None:
+        """The time spent on ever smaller structures is bounded by a budget that grows with the table."""
+        budget, spent = min(BASE_BUDGET + self.usable / ROWS_PER_BUDGET, MOST_BUDGET), 0
+        looks = _looks(self.usable)
+        while looks and len(self.pool):
+            look, before = looks[0], len(self.pool)
+            self._take(*self._search(look))
+            spent += look.cost
+            saw_all = look.effort is not None and before <= WHOLE_ROWS and not self._vetting.deferred
+            if saw_all or before - len(self.pool) <= LEAST_YIELD * self.usable or spent + look.cost > budget:
+                self._take_deferred()
+                looks = [later for later in looks[1:] if later is SPARSE or spent + later.cost <= budget]
+            report(1 - len(self.pool) / self.usable * max(1 - spent / budget, 0.0))
+            if max_count is not None and self._count_largest(look, before) >= max_count:
+                break
+        if self._is_scan and not self.requests[0].threshold:
+            join_pieces(self.requests, self.structures, self.claims, self.rng)
 
-    def search_sparse(self) -> list[Structure]:
-        if not self.structures:
-            return search_sparse(self.requests, None)
-        return self.vet(search_sparse(self.requests, some(self.pool, SURVEY_ROWS, self.rng)), None)
+    def _count_largest(self, look: Look, searched: int) -> int:
+        """How many structures are larger than any that this look at so many rows may have missed."""
+        missed = len(self.pool)
+        if look.effort is not None and not look.zooms and not self._vetting.deferred:
+            missed = min(missed, SURELY_SEEN * searched // look.rows)
+        return sum(structure.size >= missed for structure in self.structures)
 
-    def vet(self, found: list[Structure], sites: Sites | None) -> list[Structure]:
-        """Refine structures on more rows than the search saw, and drop those that turn out to be none."""
-        survey, kept = some(self.pool, SURVEY_ROWS, self.rng), []
-        claims = claim(self.requests, survey, found, sites)
-        rounds = POLISH_ROUNDS if len(survey) > MOST_SAMPLE_ROWS else 0  # Otherwise the search has seen them all.
-        for index, structure in enumerate(found):
-            members = survey[claims.rows(index, MEMBER)]
-            if len(members) * len(self.pool) < LEAST_SHARE * self.usable * len(survey) or not len(members):
-                continue
-            if refine(Subset(self.requests[structure.kind], members), structure, rounds):
-                kept += [structure] * self.is_new(structure, some(members, PROBED_ROWS, self.rng))
-        return kept
+    def _take_deferred(self) -> None:
+        """Thick surfaces that no later pass has resolved are taken as they are."""
+        while self._deferred:
+            found, sites = self._deferred.pop()
+            self._take(self._vetting.vet(found, sites, self.pool, 0, may_defer=False), sites)
 
-    def is_new(self, structure: Structure, members: Rows) -> bool:
-        """Whether it is more than the outskirts of an earlier structure. A further piece of one `joins` that."""
-        subsets = [Subset(request, members) for request in self.requests]
-        for index, earlier in enumerate(self.structures):
-            distance = np.median(subsets[earlier.kind].residuals(earlier.vector))
-            if distance > DISTINCT_SCALES * structure.scale:
-                continue
-            if distance < SAME_SCALES * earlier.scale:
-                structure.joins = index
-                return True
-            if structure.prior is None or np.mean(self.claims.owner[members] == index) > 0.5:
-                return False
-        return True
+    def _search(self, look: Look) -> tuple[list[Structure], Sites | None]:
+        if look.effort is None:
+            if not self.structures:
+                return search_sparse(self.requests, None), None
+            found = search_sparse(self.requests, some(self.pool, look.rows, self.rng))
+            return self._vetting.vet(found, None, self.pool, 0, may_defer=False), None
+        region = self._zoom.densest(self.pool, look.rows) if look.zooms else self.pool
+        rows = region if len(region) <= WHOLE_ROWS and not look.zooms else some(region, look.rows, self.rng)
+        if not len(rows):
+            return [], None
+        least_scale = self._vetting.least_scale() if self._is_scan else None
+        found, sites = search_jointly(self.requests, rows, self.guesses, look.effort, least_scale, self.rng)
+        self.guesses = ()
+        found = self._vetting.vet(found, sites, self.pool, len(rows), region)
+        self._deferred += [(self._vetting.deferred, sites)] * bool(self._vetting.deferred)
+        return found, sites
 
-    def take(self, found: list[Structure], sites: Sites | None) -> None:
+    def _take(self, found: list[Structure], sites: Sites | None) -> None:
         """Label the pool, and leave in it the rows that no structure accounts for."""
         if not found:
             return
@@ -94,10 +111,8 @@ class Passes:
         sizes = np.bincount(claims.owner[claims.standing == MEMBER], minlength=len(found))
         for structure, size in zip(found, sizes.tolist(), strict=True):
             numbers.append(len(self.structures) if structure.joins is None else structure.joins)
-            if structure.joins is None:
-                self.structures.append(structure)
-                self.sizes.append(0)
-            self.sizes[numbers[-1]] += size
+            self.structures += [structure] * (structure.joins is None)
+            self.structures[numbers[-1]].size += size
         claimed = claims.owner >= 0
         rows = self.pool[claimed]
         self.claims.owner[rows] = np.array(numbers, np.int32)[claims.owner[claimed]]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, Indices, floats_at, integers_at, routine, singles_at, stage
+from inlier.compiled import REORDERED, Floats, Indices, Matrix, floats_at, integers_at, routine, singles_at, stage
 from inlier.engine.job import FAR, Job
 from inlier.engine.randomness import random_below, random_share
 from inlier.engine.requests import copy_vector, measure, solve_sample
@@ -34,6 +34,8 @@ from inlier.linalg.dense import rank_of
 
 TRIES = 24  # Samples in a patch.
 GROWTH_STEPS = 6
+SAME_CANDIDATE = 0.7  # Jaccard index.
+HOPELESS = -30.0  # Nats.
 MOST_DRAWS = 200  # For one row of a sample, after which its chance is ignored.
 
 
@@ -129,3 +131,25 @@ def grow(scene: Scene, part: Floats, density: Floats) -> float:
             break
         gain = compete(scene, part, density)
     return gain if is_thin(scene, part) else -math.inf
+
+
+@stage
+def raise_pool(
+    scene: Scene, pool: Matrix, centres: Indices, squared_radii: Floats, chance: Floats, density: Floats
+) -> Floats:
+    """Sow and grow each blank part in its patch, and return their estimated gains."""
+    gains = np.empty(len(pool))
+    for index in range(len(pool)):
+        is_sown = sow(scene, pool[index], centres[index], squared_radii[index], chance)
+        gains[index] = grow(scene, pool[index], density) if is_sown else -math.inf
+    return gains
+
+
+@stage
+def retire(scene: Scene, pool: Matrix, gains: Floats, tried: int, density: Floats, has_changed: bool) -> None:
+    """Give up on the candidate just `tried` and on its like. If the `density` has changed, judge the others anew."""
+    for index in range(len(pool)):
+        if index == tried or (gains[index] > HOPELESS and overlap(scene, pool[index], pool[tried]) > SAME_CANDIDATE):
+            gains[index] = -math.inf
+        elif has_changed and gains[index] > HOPELESS:
+            gains[index] = compete(scene, pool[index], density)

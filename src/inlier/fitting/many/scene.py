@@ -6,6 +6,7 @@ Lengths are in *scene units*: the coordinates are scaled so that the data are ab
 import ctypes
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from inlier.engine.arrays import Array
 from inlier.engine.job import BLOCK, REGRESSION
 from inlier.engine.problem import Problem
 from inlier.engine.working_set import prepare
+from inlier.fitting.many.structure import Rows, Subset, some
 from inlier.fitting.request import Request
 from inlier.linalg.dense import fill
 
@@ -107,6 +109,13 @@ class Frame:
         widths[: job.split] = extents if job.family == REGRESSION else extents.max(initial=0.0)
         self._center = problem.view(job.center, job.coordinates)[:, None].copy()
         self._widths = np.where(widths > 0, widths, 1.0)[:, None]
+
+    @classmethod
+    def of(cls, request: Request, rows: Rows, rng: np.random.Generator) -> Self:
+        """The units that a search on these rows would have."""
+        problem = Subset(request, some(rows, BLOCK, rng)).problem()
+        prepare(problem.job)
+        return cls(problem)
 
     def place(self, table: Array) -> Array:
         """Where the rows of a raw table lie in the scene, as (dimension, n)."""

@@ -22,7 +22,7 @@ from inlier.fitting.many.parts import (
     measure_part,
     settle,
 )
-from inlier.fitting.many.proposals import compete, grow, overlap, sow
+from inlier.fitting.many.proposals import HOPELESS, grow, raise_pool, retire
 from inlier.fitting.many.scene import Sample
 from inlier.fitting.many.thinness import is_thin
 
@@ -31,10 +31,9 @@ Guess = tuple[int, Array]  # The kind of a model, and its raw vector.
 PATCH_SIZES = (1, 2, 4)
 REDRAWN_PATCHES = 2
 MOST_FAILURES = 3
-SAME_CANDIDATE = 0.7  # Jaccard index.
-LEAST_GAIN, WORTH_A_ROUND, HOPELESS = 1.0, 10.0, -30.0  # Nats.
+LEAST_GAIN, WORTH_A_ROUND = 1.0, 10.0  # Nats.
 WIDE_ROUNDS = 2
-CLEARANCE = 9.0  # The least width of the fine kernel, in noise scales.
+CLEARANCE, CLEARANCE_IN_SCAN = 9.0, 5.0  # The least width of the fine kernel, in noise scales.
 PAIRS_PER_PART = 2
 
 
@@ -91,7 +90,8 @@ class Search:
         nothing = self.settle(self.blank(0), 1)
         parts = self.improve(self.try_guesses(nothing, guesses), WIDE_ROUNDS, 1).parts
         near = self.layer(parts, NEAR)
-        self.sample.set_kernel(math.sqrt(count), CLEARANCE * np.sqrt(parts[:, VARIANCE]) @ near / (near.sum(0) + 0.05))
+        local_scale = np.sqrt(parts[:, VARIANCE]) @ near / (near.sum(0) + 0.05)
+        self.sample.set_kernel(math.sqrt(count), (CLEARANCE_IN_SCAN if self.scene.is_scan else CLEARANCE) * local_scale)
         parts[:, NEAR * self.scene.stride :], parts[:, UNREST] = 0.0, math.inf
         solution = self.improve(self.prune(self.settle(parts, 1)), self.effort.rounds, self.effort.patience)
         if self.effort.redraws or len(self.sample.jobs) > 1:
@@ -115,17 +115,16 @@ class Search:
         least_sizes = [2 * job.sample_size + 8 for job in self.sample.jobs]
         sizes, total = np.repeat(np.outer(least_sizes, PATCH_SIZES), patches), np.cumsum(chance)
         centres = np.searchsorted(total, self.rng.random(len(sizes)) * total[-1])
-        pool, gains = self.blank(len(sizes)), np.full(len(sizes), -math.inf)
+        pool = self.blank(len(sizes))
         pool[:, JOB] = np.repeat(self.sample.addresses, len(PATCH_SIZES) * patches)
         radii = self.sample.sorted_distances[centres, np.minimum(sizes, self.scene.count) - 1]
-        for index, (part, centre, radius) in enumerate(zip(pool, centres.tolist(), radii.tolist(), strict=True)):
-            if sow(self.scene, part, centre, radius, chance):
-                gains[index] = grow(self.scene, part, density)
-        return pool, gains
+        return pool, raise_pool(self.scene, pool, centres, radii.astype(float), chance, density)
 
     def add(self, solution: Solution) -> Solution:
         """Grow a pool of candidates where rows are unexplained, and add the best."""
-        chance = self.merit * (1.05 - self.layer(solution.parts, MEMBER).sum(0))
+        variances = solution.parts[:, VARIANCE]
+        sharpness = (variances.min(initial=1.0) / variances) ** 0.25  # A thick part may hide thin ones.
+        chance = self.merit * (1.05 - sharpness @ self.layer(solution.parts, MEMBER))
         patches = max(self.effort.patches, round(chance.sum() / self.effort.rows_per_patch))
         return self.admit(solution, *self.candidates(chance, patches, solution.density))
 
@@ -152,12 +151,7 @@ class Search:
             trial = self.settle(parts, 4)
             is_better = trial.score > solution.score + LEAST_GAIN
             solution, patience = (trial, patience) if is_better else (solution, patience - 1)
-            gains[gains.argmax()] = -math.inf
-            for index in np.flatnonzero(gains > HOPELESS).tolist():
-                if overlap(self.scene, pool[index], best) > SAME_CANDIDATE:
-                    gains[index] = -math.inf
-                elif is_better:
-                    gains[index] = compete(self.scene, pool[index], solution.density)
+            retire(self.scene, pool, gains, int(gains.argmax()), solution.density, is_better)
         return solution
 
     def redraw(self, solution: Solution) -> Solution:
@@ -179,11 +173,13 @@ class Search:
             whole = solution.parts[index]
             if whole[VARIANCE] in self._kept_whole:
                 continue
-            parts = np.concatenate([solution.parts, whole[None]])
-            halve(self.scene, parts[index], parts[-1])
-            trial = self.settle(parts, 5)
-            if trial.score > solution.score + LEAST_GAIN + merge_margin(self.scene, parts[index], parts[-1], whole):
-                solution = trial
+            for axis in range(1 + self.scene.is_scan):
+                parts = np.concatenate([solution.parts, whole[None]])
+                halve(self.scene, parts[index], parts[-1], axis)
+                trial = self.settle(parts, 5)
+                if trial.score > solution.score + LEAST_GAIN + merge_margin(self.scene, parts[index], parts[-1], whole):
+                    solution = trial
+                    break
             else:
                 self._kept_whole.add(whole[VARIANCE])
         return solution

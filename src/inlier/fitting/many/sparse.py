@@ -23,7 +23,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
     found = []
     for kind, request in enumerate(requests):
         geometry = request.geometry
-        trials = LATER_EFFORT / geometry.sample_size**3 / geometry.solutions
+        trials = LATER_EFFORT / (geometry.clean_size or geometry.sample_size) ** 3 / geometry.solutions
         try:
             fit = fit_auto(request if rows is None else Subset(request, rows, trials))
         except (NoFit, TooFewRows):

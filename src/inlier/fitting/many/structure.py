@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from inlier.engine.arrays import Array
 from inlier.engine.finish import publish
-from inlier.engine.job import CAUCHY, ON_A_LINE, REGRESSION, Job
+from inlier.engine.job import CAUCHY, ON_A_LINE, REGRESSION, SHAPE, Job
 from inlier.engine.losses import STUDENT_DOF
+from inlier.engine.model import Model
 from inlier.engine.optimiser import minimise
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.engine.significance import judge
 from inlier.engine.working_set import prepare
+from inlier.fitting.automatic import SURVEYED_INLIERS
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 
@@ -62,6 +64,11 @@ def some(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     return rows if len(rows) <= count else rows[np.sort(rng.choice(len(rows), count, replace=False))]
 
 
+def is_scan(request: Request) -> bool:
+    """Whether the rows are points in space, if they are many."""
+    return request.geometry.family == SHAPE and request.geometry.columns - request.geometry.extras > 2
+
+
 def rank_of_rows(request: Request) -> Rows:
     """Each row's place in the order of `scores`."""
     ranks = np.full(request.rows, request.rows)
@@ -84,6 +91,10 @@ class Structure:
     prior : (sites, 2) array or None
         At each site of the pass that found it: the odds that a row on the model is a member and no outlier, and a
         further factor that counts against other structures. None where position says nothing.
+    is_stout : bool
+        Whether it may be nearly as thick as the gaps between the rows of its search.
+    size : int
+        Its members so far.
     joins : int or None
         The earlier structure that it is a further piece of.
     fit : Fit or None
@@ -97,6 +108,8 @@ class Structure:
     trials: int
     boundary: float = math.inf
     prior: Array | None = None
+    is_stout: bool = True
+    size: int = 0
     joins: int | None = None
     fit: Fit[Any] | None = None
 
@@ -130,7 +143,11 @@ def refine(members: Subset, structure: Structure, rounds: int) -> bool:
     judge(job)
     whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free)
     doubt = members.model.undetermined(problem.view(job.vector, job.size), np.square(job.noise * whitener).sum(0))
-    if rounds:
-        publish(job)
-        structure.vector = problem.view(job.raw_vector, job.size).copy()
+    publish(job)
+    vector = problem.view(job.raw_vector, job.size).copy()
+    if not doubt and members.model.unsupported is not Model.unsupported:
+        points = members.table[: job.coordinates, :: members.rows // SURVEYED_INLIERS + 1].T
+        model = members.model.decode(vector.copy(), members.geometry)
+        doubt = model.unsupported(points, model.residuals(points))
+    structure.vector = vector if rounds else structure.vector
     return not (doubt or job.verdict == ON_A_LINE or (job.rank < job.free and job.family != REGRESSION))

@@ -1,0 +1,120 @@
+"""A second look at what a pass has found: on rows that its search did not see, and beside earlier structures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inlier.fitting.many.joint import Sites
+from inlier.fitting.many.labelling import MEMBER, NEARBY, Claims, claim
+from inlier.fitting.many.structure import Rows, Structure, Subset, refine, some
+from inlier.fitting.request import Request
+
+SURVEY_ROWS, PROBED_ROWS = 8192, 128
+POLISH_ROUNDS = 3
+LEAST_SHARE = 0.0005  # Of all rows: the smallest structure.
+CORE_SCALES, MOST_FLANKS = 3.0, 0.6  # Beside a structure's core, the rows may be at most so dense.
+SAME_SCALES, DISTINCT_SCALES = 2.5, 8.0
+# One scanner has about one noise level. These are multiples of the usual scale of a scan's surfaces.
+FINEST = 0.5  # Finer patterns are the scanner's own: its rings and its steps in depth.
+SUSPECT = 2.5  # A thicker surface may be several, so it waits for a pass that has more rows to spare for it.
+CLUTTER = 10.0  # A thicker one that is also stout is a slab through bushes or furniture.
+EXACT = 0.03  # Such a surface is one step of the scanner's depth, cut out of some other.
+
+
+class Vetting:
+    """`structures` and `claims` are those of the passes so far."""
+
+    def __init__(
+        self,
+        requests: Sequence[Request],
+        structures: list[Structure],
+        claims: Claims,
+        usable: int,
+        is_scan: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.requests, self.structures, self.claims, self.usable = requests, structures, claims, usable
+        self.is_scan, self.rng = is_scan, rng
+        self.deferred: list[Structure] = []  # Of the latest pass.
+
+    def least_scale(self) -> float:
+        """The noise below which the next search of a scan should not look."""
+        return FINEST * self._usual()
+
+    def _usual(self, *further: tuple[Structure, float]) -> float:
+        """The lower quartile of the scale over all members, with further (structure, size) pairs. 0 for none."""
+        sized = [*further, *((structure, structure.size) for structure in self.structures)]
+        left = sum(size for _, size in sized) / 4
+        for structure, size in sorted(sized, key=lambda pair: pair[0].scale):
+            left -= size
+            if left <= 0:
+                return structure.scale
+        return 0.0
+
+    def vet(
+        self,
+        found: list[Structure],
+        sites: Sites | None,
+        pool: Rows,
+        searched: int,
+        region: Rows | None = None,
+        may_defer: bool = True,
+    ) -> list[Structure]:
+        """Refine the structures that hold up. The search saw so many rows of the `region`, or of the whole `pool`."""
+        self.deferred = []
+        if not found or not len(pool):
+            return []
+        survey = some(pool if region is None else region, SURVEY_ROWS, self.rng)
+        claims, sizes = claim(self.requests, survey, found, sites), {}
+        for index, structure in enumerate(found):
+            around = claims.rows(index, NEARBY)
+            members = survey[around[claims.standing[around] == MEMBER]]
+            size = len(members) * len(pool) / len(survey)
+            if size <= LEAST_SHARE * self.usable:
+                continue
+            request, has_fresh_rows = (
+                self.requests[structure.kind],
+                structure.prior is not None and 2 * searched < len(survey),
+            )
+            if has_fresh_rows and not self._stands_out(Subset(request, survey[around]), structure):
+                continue
+            rounds = POLISH_ROUNDS if 0 < searched < len(survey) else 0
+            if refine(Subset(request, members), structure, rounds) and self._is_new(structure, members):
+                sizes[structure] = size
+        return self._sift_by_noise(sizes, may_defer) if self.is_scan else list(sizes)
+
+    def _stands_out(self, around: Subset, structure: Structure) -> bool:
+        standard, dimension = around.residuals(structure.vector) / structure.scale, around.geometry.residual_size
+        core, band = np.count_nonzero(standard < CORE_SCALES), np.count_nonzero(standard < 2 * CORE_SCALES)
+        return bool(band - core < MOST_FLANKS * core * (2**dimension - 1))
+
+    def _is_new(self, structure: Structure, members: Rows) -> bool:
+        """Whether it is more than the outskirts of an earlier structure. A further piece of one `joins` that."""
+        members = some(members, PROBED_ROWS, self.rng)
+        subsets = [Subset(request, members) for request in self.requests]
+        if self.is_scan and np.median(subsets[structure.kind].residuals(structure.vector)) < EXACT * self._usual():
+            return False
+        for index, earlier in enumerate(self.structures):
+            distance = np.sort(subsets[earlier.kind].residuals(earlier.vector))[len(members) // 2]
+            if distance > DISTINCT_SCALES * structure.scale:
+                continue
+            if distance < SAME_SCALES * earlier.scale:
+                structure.joins = index
+                return True
+            if structure.prior is None or np.mean(self.claims.owner[members] == index) > 0.5:
+                return False
+        return True
+
+    def _sift_by_noise(self, sizes: dict[Structure, float], may_defer: bool) -> list[Structure]:
+        usual = self._usual(*sizes.items())
+        real = [
+            structure
+            for structure, size in sizes.items()
+            if structure.scale <= CLUTTER * usual or not structure.is_stout or 2 * size > self.usable
+        ]
+        sure = [structure for structure in real if structure.scale <= SUSPECT * usual]
+        # Waiting helps only if the sure ones free a good part of the next sample.
+        if not may_defer or 10 * sum(sizes[structure] for structure in sure) <= sum(sizes.values()):
+            return real
+        self.deferred = [structure for structure in real if structure not in sure]
+        return sure

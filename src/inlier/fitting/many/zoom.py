@@ -1,0 +1,33 @@
+"""Where to look for a small structure in a large, cluttered table: it is too rare for a sample, but it is dense."""
+
+import numpy as np
+
+from inlier.fitting.many.scene import Frame
+from inlier.fitting.many.structure import Rows, some
+from inlier.fitting.request import Request
+from inlier.linalg.voxels import voxel_labels, voxel_size
+
+SURVEYED_ROWS = 65_536
+ROWS_PER_CELL = 32
+LEAST_EXCESS = 6.0  # Poisson deviations by which a cell must be fuller than most.
+REGIONS = 16  # The neighbourhood of the fullest cell holds one in so many rows.
+
+
+class Zoom:
+    def __init__(self, request: Request, rng: np.random.Generator) -> None:
+        self.request, self.rng = request, rng
+
+    def densest(self, pool: Rows, sample_size: int) -> Rows:
+        """Rows around the densest spot, or none where no spot stands out or a plain sample shows as much."""
+        if len(pool) < 3 * sample_size:
+            return pool[:0]
+        rows = some(pool, SURVEYED_ROWS, self.rng)
+        places = Frame.of(self.request, rows, self.rng).place(np.take(self.request.table, rows, axis=1)).T
+        cells = voxel_labels(places, voxel_size(places, len(rows) // ROWS_PER_CELL))[0]
+        counts = np.bincount(cells)
+        usual = np.quantile(counts, 0.75)  # The cells at the edges are part empty.
+        if counts.max() < usual + LEAST_EXCESS * np.sqrt(usual):
+            return pool[:0]
+        distances = np.square(places - places[cells == counts.argmax()].mean(0)).sum(1)
+        count = max(len(rows) // REGIONS, sample_size)
+        return np.sort(rows[np.argpartition(distances, count)[:count]])
