@@ -32,8 +32,8 @@ from inlier.fitting.many.scene import Scene
 from inlier.fitting.many.thinness import gather_members
 from inlier.linalg.dense import fill
 
-KEEP = 0.15  # Nats that a structure must earn for each member.
-CURVE_EXTENTS, SURFACE_EXTENTS = 0.4, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
+KEEP, CURVE_KEEP = 0.15, 0.12  # Nats that a surface and a curve must earn for each member.
+CURVE_EXTENTS, SURFACE_EXTENTS = 0.8, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
 MERGE_STEPS, MEANS_STEPS = 3, 4
 # Touching parts stay apart only if they earn a share of their labels' entropy. The share is `ENTROPY` over the factor
 # by which the merge thickens the thinner part, at most `MOST_ENTROPY`.
@@ -55,7 +55,9 @@ def removal_gain(scene: Scene, part: Floats, density: Floats) -> float:
 @stage
 def removal_margin(scene: Scene, part: Floats) -> float:
     is_curve = scene.dimension - job_at(int(part[JOB])).residual_size <= 1
-    return KEEP * part[SIZE] + (CURVE_EXTENTS if is_curve else SURFACE_EXTENTS) * math.log(scene.count)
+    if is_curve:
+        return max(CURVE_KEEP * part[SIZE], CURVE_EXTENTS * math.log(scene.count))
+    return KEEP * part[SIZE] + SURFACE_EXTENTS * math.log(scene.count)
 
 
 @stage

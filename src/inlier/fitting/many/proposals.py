@@ -35,7 +35,7 @@ from inlier.linalg.dense import rank_of
 TRIES = 24  # Samples in a patch.
 GROWTH_STEPS = 6
 SAME_CANDIDATE = 0.7  # Jaccard index.
-HOPELESS = -30.0  # Nats.
+HOPELESS, LEAST_GROWTH = -30.0, 1.0  # Nats.
 MOST_DRAWS = 200  # For one row of a sample, after which its chance is ignored.
 
 
@@ -129,8 +129,10 @@ def grow(scene: Scene, part: Floats, density: Floats) -> float:
     for _ in range(GROWTH_STEPS):
         if not update(scene, part):
             break
-        gain = compete(scene, part, density)
-    return gain if is_thin(scene, part) else -math.inf
+        before, gain = gain, compete(scene, part, density)
+        if abs(gain - before) < LEAST_GROWTH:
+            break
+    return gain if gain > HOPELESS and is_thin(scene, part) else -math.inf
 
 
 @stage

@@ -45,8 +45,8 @@ class Effort(NamedTuple):
     redraws: bool
 
 
-THOROUGH = Effort(24, 16.0, 10, 3, True)
-BRISK = Effort(8, 32.0, 3, 1, False)  # For a large table, where the next pass finds what this one leaves.
+THOROUGH = Effort(24, 12.0, 10, 3, True)
+BRISK = Effort(8, 40.0, 3, 1, False)  # For a large table, where the next pass finds what this one leaves.
 
 
 class Solution(NamedTuple):
@@ -125,7 +125,8 @@ class Search:
         variances = solution.parts[:, VARIANCE]
         sharpness = (variances.min(initial=1.0) / variances) ** 0.25  # A thick part may hide thin ones.
         chance = self.merit * (1.05 - sharpness @ self.layer(solution.parts, MEMBER))
-        patches = max(self.effort.patches, round(chance.sum() / self.effort.rows_per_patch))
+        unexplained = self.scene.count - solution.parts[:, SIZE].sum()
+        patches = max(self.effort.patches, round(unexplained / self.effort.rows_per_patch))
         return self.admit(solution, *self.candidates(chance, patches, solution.density))
 
     def try_guesses(self, solution: Solution, guesses: Sequence[Guess]) -> Solution:
