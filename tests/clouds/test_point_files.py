@@ -76,6 +76,15 @@ def test_a_mesh_keeps_its_faces_comments_and_types(saved, form):
     assert b"property float z\nproperty int label\nelement face 2\n" in written
 
 
+def test_names_and_comments_in_any_alphabet_are_kept(saved):
+    content = SAMPLES["ascii.ply"].replace(b"red", "цвет".encode()).replace(b"rig 2", "Gerät".encode("cp1252"))
+    source = saved("foreign.ply", content)
+    write_points(source.with_stem("copy"), source)
+    write_points(source.with_suffix(".csv"), source)
+    assert source.with_stem("copy").read_bytes().startswith(content.split(b"property float32")[0])
+    assert source.with_suffix(".csv").read_text("utf-8").startswith("цвет,x,y,z")
+
+
 def test_lists_on_vertices_are_kept(saved):
     source = saved("ascii-lists.ply")
     write_points(source.with_stem("copy"), source, labels=LABELS)
@@ -154,6 +163,8 @@ def test_no_points_is_a_valid_cloud(tmp_path, suffix):
         ("a.ply", SAMPLES["ascii.ply"].replace(b"float z", b"float w"), "x, y and z"),
         ("a.ply", SAMPLES["ascii.ply"].replace(b"vertex 9", b"vertex 10"), "cut short"),
         ("a.ply", SAMPLES["ascii.ply"].replace(b"\n201 ", b"\nred "), "do not match"),
+        ("a.ply", SAMPLES["ascii.ply"].replace(b"\n", b"\r"), "CR alone"),
+        ("a.pcd", b"", "empty"),
         ("a.ply", b"<html>", "begin with"),
         ("a.pcd", SAMPLES["binary.pcd"].replace(b"POINTS 9", b"POINTS 9999999999"), "cut short"),
         ("a.pcd", SAMPLES["binary_compressed.pcd"].replace(b"POINTS 9", b"POINTS 99999999"), "cut short"),

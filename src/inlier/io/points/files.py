@@ -116,6 +116,8 @@ def _read(path: Path) -> Cloud:
         raise InputError(f"Cannot read {path}: {'it is not a file' if path.exists() else 'there is no such file'}.")
     kind = check_point_format(path)
     try:
+        if not path.stat().st_size:
+            raise InputError("it is empty")
         cloud = kind.read(path)
         len(cloud)  # Finds x, y and z, so that their absence is reported with the file's name.
     except InputError as error:

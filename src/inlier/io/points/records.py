@@ -13,8 +13,6 @@ from inlier.io.points.cloud import blocks
 MAX_HEADER_BYTES = 1 << 20
 MAX_VALUES_PER_POINT = 1 << 14
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-# Every byte is a character in Latin-1, so names and comments are copied whatever their encoding.
-HEADER_ENCODING = "latin-1"
 CODES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 
 Fields = dict[str, np.ndarray]
@@ -24,13 +22,15 @@ def header_lines(file: BinaryIO) -> Iterator[tuple[list[str], str]]:
     """Yield the words and the text of each line that is not blank. The caller stops at the header's last."""
     while line := file.readline(MAX_HEADER_BYTES - file.tell()):
         line = line.removeprefix(BYTE_ORDER_MARK).strip()
-        if line:
-            yield [word.decode(HEADER_ENCODING) for word in line.split()], line.decode(HEADER_ENCODING)
+        if line.count(b"\r") > 1 and not line.startswith(b"comment"):
+            raise InputError("its lines end in CR alone. Save it with LF or CRLF")
+        if line:  # The escapes let a comment be copied whatever its encoding.
+            yield [word.decode(errors="replace") for word in line.split()], line.decode(errors="surrogateescape")
     raise InputError(f"its header does not end within the file's first {file.tell():,} bytes")
 
 
 def write_header(file: BinaryIO, lines: Iterable[str]) -> None:
-    file.write("".join(f"{line}\n" for line in lines).encode(HEADER_ENCODING, "replace"))
+    file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
 
 
 def as_word(name: str) -> str:
@@ -95,7 +95,7 @@ def parse_records(lines: Iterator[bytes], kind: np.dtype, count: int) -> tuple[F
     records = np.empty(0, wide)
     if first := next(lines, None):
         try:
-            records = np.loadtxt(chain([first], lines), wide, comments=None, ndmin=1, encoding=HEADER_ENCODING)
+            records = np.loadtxt(chain([first], lines), wide, comments=None, ndmin=1, encoding="latin-1")
         except ValueError as error:
             raise InputError(f"its rows do not match its header ({str(error).split(';')[0].rstrip('.')})") from error
     if len(records) != count:
