@@ -33,12 +33,15 @@ nav:
   - The command line: command-line.md
   - Tables: tables.md
   - Tasks:
+      - Matches between two sets of points: matches.md
+      - Camera poses: poses.md
       - Panoramas and alignment: panoramas.md
       - Point clouds: point-clouds.md
       - Smooth a track: tracking.md
       - Bayes filters: filters.md
       - Probability: probability.md
       - Many fits, and very large ones: scale.md
+  - Coming from other libraries: coming-from.md
   - How it works: how-it-works.md
   - Reference: reference.md
   - Limits: limits.md
