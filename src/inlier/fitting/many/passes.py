@@ -93,7 +93,12 @@ class Passes:
             found = search_sparse(self.requests, some(self.pool, look.rows, self.rng))
             return self._vetting.vet(found, None, self.pool, 0, may_defer=False), None
         region = self._zoom.densest(self.pool, look.rows) if look.zooms else self.pool
-        rows = region if len(region) <= WHOLE_ROWS and not look.zooms else some(region, look.rows, self.rng)
+        if len(region) <= WHOLE_ROWS and not look.zooms:
+            rows = region
+        elif look is QUICK and self.structures and self._is_scan:
+            rows = self._zoom.evenly(region, look.rows)
+        else:
+            rows = some(region, look.rows, self.rng)
         if not len(rows):
             return [], None
         least_scale = self._vetting.least_scale() if self._is_scan else None

@@ -15,6 +15,7 @@ from inlier.linalg.neighbours import KdTree
 
 NEIGHBOURS, LEAST_CONTACTS = 6, 12
 AGREEMENT, LEAST_AGREEING = 3.0, 0.72  # Noise scales within which this share of a seam's rows must fit both pieces.
+MOST_NOISE_RATIO = 3.0
 MOST_SLOPE = 0.1  # At which the smaller piece leaves the other's model, away from the seam.
 MOST_THICKENING = 6.0  # Of the pieces' own noise, which each must stay within.
 MEDIAN_RESIDUAL = 0.765  # Of Student's law, in its scales.
@@ -28,35 +29,47 @@ def join_pieces(
     rows = some(np.flatnonzero(claims.standing == MEMBER), SURVEY_ROWS, rng)
     if len(structures) < 2 or len(rows) <= NEIGHBOURS:
         return
-    coordinates, piece = requests[0].geometry.columns - requests[0].geometry.extras, claims.owner[rows]
-    others = KdTree(requests[0].table[:coordinates, rows].T).neighbours(NEIGHBOURS)[1]
+    piece, scales = claims.owner[rows], [structure.scale for structure in structures]
+    surface = np.arange(len(structures), dtype=np.int32)
+    for pair in _smooth_seams(requests, structures, rows, piece, rng):
+        small, large = sorted(surface[list(pair)].tolist(), key=lambda index: structures[index].size)
+        if small == large:
+            continue
+        joined, main = np.isin(surface, (small, large)), structures[large]
+        chosen = some(np.flatnonzero(joined[piece]), PROBED_ROWS, rng)
+        if union := _unite(Subset(requests[main.kind], rows[chosen]), main, piece[chosen], scales):
+            main.vector, main.scale, main.size = union.vector, union.scale, main.size + structures[small].size
+            surface[joined] = large
+    if (surface != np.arange(len(surface))).any():
+        claims.owner[:] = np.append(surface, np.int32(-1))[claims.owner]
+
+
+def _smooth_seams(
+    requests: Sequence[Request], structures: Sequence[Structure], rows: Rows, piece: Rows, rng: np.random.Generator
+) -> list[tuple[int, int]]:
+    """The pairs of pieces that meet with no step and hardly a bend, longest seam first."""
+    geometry, smooth = requests[0].geometry, []
+    points = requests[0].table[: geometry.columns - geometry.extras, rows].T
+    others = KdTree(points).neighbours(NEIGHBOURS)[1]
     near, rank = np.nonzero(piece[:, None] != piece[others])
     ends = np.stack([near, others[near, rank]])
     pairs = np.sort(piece[ends], axis=0).T @ [len(structures), 1]
-    contacts, scales = np.bincount(pairs), [structure.scale for structure in structures]
-    surface = np.arange(len(structures), dtype=np.int32)
+    contacts = np.bincount(pairs)
     for pair in np.argsort(-contacts, kind="stable")[: np.count_nonzero(contacts >= LEAST_CONTACTS)].tolist():
-        touching = divmod(pair, len(structures))
-        small, large = sorted(surface[list(touching)].tolist(), key=lambda index: structures[index].size)
-        if small == large or structures[small].kind != structures[large].kind:
+        small, large = sorted(divmod(pair, len(structures)), key=lambda index: structures[index].size)
+        both, seam = (structures[small], structures[large]), ends[:, pairs == pair].ravel()
+        finer, coarser = sorted(structure.scale for structure in both)
+        if both[0].kind != both[1].kind or coarser > MOST_NOISE_RATIO * finer:
             continue
-        request, joined = requests[structures[large].kind], np.isin(surface, (small, large))
-        seam = Subset(request, rows[ends[:, pairs == pair].ravel()])
-        reach = AGREEMENT * max(structures[small].scale, structures[large].scale)
-        if np.mean([seam.residuals(structures[index].vector) < reach for index in (small, large)]) < LEAST_AGREEING:
+        request = requests[both[0].kind]
+        gaps = [Subset(request, rows[seam]).residuals(structure.vector) for structure in both]
+        if np.mean(np.less(gaps, AGREEMENT * coarser)) < LEAST_AGREEING:
             continue
-        probes = Subset(request, some(rows[surface[piece] == small], SLOPE_ROWS, rng))
-        runs = KdTree(seam.table[:coordinates].T).nearest(probes.table[:coordinates].T)[0]
-        if np.median(probes.residuals(structures[large].vector)) > MOST_SLOPE * np.median(runs) + reach / AGREEMENT:
-            continue
-        chosen = some(np.flatnonzero(joined[piece]), PROBED_ROWS, rng)
-        union = _unite(Subset(request, rows[chosen]), structures[large], piece[chosen], scales)
-        if union is not None:
-            structures[large].vector, structures[large].scale = union.vector, union.scale
-            structures[large].size += structures[small].size
-            surface[joined] = large
-    if (surface != np.arange(len(surface))).any():
-        claims.owner[:] = np.append(surface, -1)[claims.owner]
+        probes = some(np.flatnonzero(piece == small), SLOPE_ROWS, rng)
+        rise = np.median(Subset(request, rows[probes]).residuals(both[1].vector))
+        if rise < MOST_SLOPE * np.median(KdTree(points[seam]).nearest(points[probes])[0]) + coarser:
+            smooth.append((small, large))
+    return smooth
 
 
 def _unite(members: Subset, start: Structure, piece: Rows, scales: list[float]) -> Structure | None:

@@ -18,7 +18,8 @@ SAME_SCALES, DISTINCT_SCALES = 2.5, 8.0
 FINEST = 0.5  # Finer patterns are the scanner's own: its rings and its steps in depth.
 SUSPECT = 2.5  # A thicker surface may be several, so it waits for a pass that has more rows to spare for it.
 CLUTTER = 10.0  # A thicker one that is also stout is a slab through bushes or furniture.
-EXACT = 0.03  # Such a surface is one step of the scanner's depth, cut out of some other.
+EXACT, FINE = 0.03, 0.3  # Median residuals that betray such a pattern: at any size, and under `SMALL` of all rows.
+SMALL = 0.01
 
 
 class Vetting:
@@ -79,7 +80,7 @@ class Vetting:
             if has_fresh_rows and not self._stands_out(Subset(request, survey[around]), structure):
                 continue
             rounds = POLISH_ROUNDS if 0 < searched < len(survey) else 0
-            if refine(Subset(request, members), structure, rounds) and self._is_new(structure, members):
+            if refine(Subset(request, members), structure, rounds) and self._is_new(structure, members, size):
                 sizes[structure] = size
         return self._sift_by_noise(sizes, may_defer) if self.is_scan else list(sizes)
 
@@ -88,11 +89,12 @@ class Vetting:
         core, band = np.count_nonzero(standard < CORE_SCALES), np.count_nonzero(standard < 2 * CORE_SCALES)
         return bool(band - core < MOST_FLANKS * core * (2**dimension - 1))
 
-    def _is_new(self, structure: Structure, members: Rows) -> bool:
+    def _is_new(self, structure: Structure, members: Rows, size: float) -> bool:
         """Whether it is more than the outskirts of an earlier structure. A further piece of one `joins` that."""
         members = some(members, PROBED_ROWS, self.rng)
         subsets = [Subset(request, members) for request in self.requests]
-        if self.is_scan and np.median(subsets[structure.kind].residuals(structure.vector)) < EXACT * self._usual():
+        least = (FINE if size < SMALL * self.usable else EXACT) * self._usual()
+        if self.is_scan and np.median(subsets[structure.kind].residuals(structure.vector)) < least:
             return False
         for index, earlier in enumerate(self.structures):
             distance = np.sort(subsets[earlier.kind].residuals(earlier.vector))[len(members) // 2]
