@@ -195,7 +195,8 @@ class Affine(Transform):
         """Points in space that leave their plane only by noise say nothing of what the map does off it."""
         if fit and fit.dof > 0 and len(fit.model.matrix) == 4:
             table = case.request.table[:, fit.inliers]
-            source, target = (np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(side)))) for side in (table[:3], table[3:]))
-            if source[0] / source[2] < min(FLAT_SHARE, FLAT_DEVIATIONS * fit.noise / target[2]):
+            table -= table.mean(axis=1, keepdims=True)
+            source, target = np.linalg.svd(table.reshape(2, 3, -1), compute_uv=False) / np.sqrt(table.shape[1])
+            if source[2] / source[0] < min(FLAT_SHARE, FLAT_DEVIATIONS * fit.noise / target[0]):
                 raise case.refusal(cls.degenerate_when, fit)
         return fit

@@ -193,7 +193,7 @@ def _beats(one: _Candidate, other: _Candidate, on_plane: int) -> bool:
     by_chance = 2 * CHANCE_SUPPORT * np.count_nonzero(~(one.support | other.support)) + 2 * lost
     if gained - lost > 1 + DECISIVE * math.sqrt(by_chance):
         return True
-    return gained >= lost and other.cost - one.cost > 2 * DECISIVE * math.sqrt(on_plane)
+    return bool(gained >= lost) and other.cost - one.cost > 2 * DECISIVE * math.sqrt(on_plane)
 
 
 def _choose(fits: list[Fit[Any]], plane: Plane, case: Review) -> Fit[Any] | None:

@@ -65,9 +65,9 @@ _SAMPLES = np.random.default_rng(0).random((PROBE_SAMPLES, 4))
 
 
 class Plane(NamedTuple):
-    """The homography that most inliers obey, and the noise of one coordinate in the second image."""
+    """The homography or rotation that most inliers obey, and the noise of one coordinate in the second image."""
 
-    fit: Fit[Homography]
+    fit: Fit[Any]
     noise: float
 
 
