@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import inlier
 
 # Open3D needs a voxel size in metres. Its tutorial's other distances follow from it.
-VOXELS = (0.5, 0.25)
+VOXELS = (1.0, 0.5, 0.25)
 LARGE = 10_000_000
 
 

@@ -158,3 +158,9 @@ def test_tiles_on_a_cluster_equal_local_ones_though_a_worker_is_killed(run, tmp_
     assert remote == local
     assert sorted(os.listdir("remote")) == names
     assert all(Path("remote", name).read_bytes() == Path("local", name).read_bytes() for name in names)
+
+
+def test_a_malformed_scheduler_address_is_refused(run):
+    pytest.importorskip("distributed")
+    write_points("a.npy", corner())
+    assert "Check the address" in run("segment plane a.npy --scheduler nope://", status=2).stderr

@@ -14,6 +14,7 @@ def on_cluster(address: str, tiles: list[Tile], plan: Plan) -> Iterator[tuple[in
     """Yield the place and the outcome of each tile as it ends. The workers open the files themselves."""
     distributed = require("distributed", "dask")
     try:
+        distributed.comm.resolve_address(address)  # A client that fails on a malformed address hangs as it closes.
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from error
