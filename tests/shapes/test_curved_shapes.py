@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.spatial.transform import Rotation
+from shapes.scenes import MAP_ORIGIN, SHAPES, distance, name_of, scan, spoil
 
 import inlier
-from shapes.scenes import MAP_ORIGIN, SHAPES, distance, name_of, scan, spoil
 
 
 def outline(axes, center, angles):

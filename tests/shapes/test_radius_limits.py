@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.linalg import null_space
 from scipy.optimize import least_squares
+from shapes.scenes import MAP_ORIGIN, distance, name_of, scan, spoil
 
 import inlier
-from shapes.scenes import MAP_ORIGIN, distance, name_of, scan, spoil
 
 ROUND = ("circle", "circle3d", "sphere", "cylinder")
 
