@@ -35,6 +35,8 @@ nav:
   - Tasks:
       - Matches between two sets of points: matches.md
       - Camera poses: poses.md
+      - Fit a shape: shapes.md
+      - Fit your own model: own-model.md
       - Panoramas and alignment: panoramas.md
       - Point clouds: point-clouds.md
       - Smooth a track: tracking.md
