@@ -107,6 +107,25 @@ def test_what_solve_keeps_true_stays_true():
     np.testing.assert_allclose(turn @ turn.T, np.eye(2), atol=1e-14)
 
 
+def test_arrays_always_arrive_in_the_shape_that_they_were_passed():
+    shapes = set()
+
+    class Watched(Trend):
+        def residuals(self, x, y):
+            shapes.add((x.ndim, y.ndim))
+            return super().residuals(x.ravel(), y.ravel())
+
+        @classmethod
+        def solve(cls, x, y):
+            return super().solve(x.ravel(), y.ravel())
+
+    x, y = sample(Trend, outliers=0.4)
+    for data in ((x, y), (x[:, None], y)):
+        shapes.clear()
+        inlier.fit(Watched, *data).summary()
+        assert shapes == {(data[0].ndim, 1)}
+
+
 def test_a_regression_has_a_band_and_a_picture():
     x, y = sample(Trend, outliers=0.2)
     fit, at = inlier.fit(Trend, x, y), np.linspace(0, 1000, 5)

@@ -61,7 +61,8 @@ def fit(
     Parameters
     ----------
     model : str, class or `Class.of(**options)`
-        Such as "circle", `inlier.Circle` or `inlier.Polynomial.of(degree=3)`.
+        Such as "circle", `inlier.Circle` or `inlier.Polynomial.of(degree=3)`. A class of your own needs
+        `family`, `sample_size`, a class method `solve(*data)` and `residuals(*data)`.
     *data : array_like
         The arrays that the model takes, one observation per row. They are never modified. A row with NaN or
         infinity is left out and counted.

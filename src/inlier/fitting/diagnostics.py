@@ -42,7 +42,7 @@ def remarks(fit: Fit[Any]) -> list[str]:
         inner = [array[rows] for array in data]
         if typical > ROUNDING * np.abs(inner[-1]).max():
             found += _patterns(fit, inner, np.clip(residuals[rows] / typical, -WINSORISED_AT, WINSORISED_AT))
-    return [*found, *_stated_errors(fit), *_second_structure(fit, data, residuals)]
+    return [*found, *_stated_errors(fit), *_second_structure(fit, fit.data, residuals)]
 
 
 def _patterns(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarray) -> Iterator[str]:
@@ -133,7 +133,7 @@ def _stated_errors(fit: Fit[Any]) -> Iterator[str]:
         )
 
 
-def _second_structure(fit: Fit[Any], data: list[np.ndarray], residuals: np.ndarray) -> Iterator[str]:
+def _second_structure(fit: Fit[Any], data: tuple[np.ndarray, ...], residuals: np.ndarray) -> Iterator[str]:
     outliers = np.flatnonzero(~fit.inliers & np.isfinite(residuals))
     least = max(LEAST_ROWS, 2 * min(len(fit.params), LEAST_ROWS))
     # A spline can follow any outliers, and a fit with a label is known to be one of several.

@@ -59,7 +59,9 @@ class Cylinder(Model):
     name = "cylinder"
     family = "shape"
     data_names = ("points",)
-    degenerate_when = 'the points lie in one plane or on a line. Try the model "plane", "circle" or "line"'
+    degenerate_when = (
+        'the points lie in one plane or on a line. Try the model "plane" or "circle", or limit the `radius`'
+    )
     anchored = True
 
     @classmethod

@@ -31,7 +31,10 @@ def _zero_level(model: Any, points: np.ndarray) -> Outline:
     x, y = np.meshgrid(*np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, GRID_STEPS).T)
     with np.errstate(all="ignore"):
         residuals = model.residuals(np.column_stack([x.ravel(), y.ravel()]))
-    return [np.asarray(line) for line in contour_generator(x, y, residuals.reshape(x.shape)).lines(0.0)]
+        lines = [np.array(line) for line in contour_generator(x, y, residuals.reshape(x.shape)).lines(0.0)]
+        for line in lines:  # A residual also changes sign where it jumps, as at the seam of an angle.
+            line[np.abs(model.residuals(line)) > margin / 20] = np.nan
+    return lines
 
 
 def across(direction: Any) -> np.ndarray:
