@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.stats import special_ortho_group
 from specimens import BOX, all_specimens, error_of, rows_of
 
 import inlier
@@ -77,6 +78,16 @@ def test_exact_data_far_from_the_origin_are_all_inliers(specimen):
     fit = specimen.fit(data)
     assert fit.inliers.all()
     assert fit.rmse < 1e-4
+
+
+@each([specimen for specimen in SPECIMENS if specimen.movable and not specimen.is_regression])
+def test_a_rigid_motion_does_not_matter(specimen):
+    data, _, _ = specimen.sample(18, 300, outliers=0.3)
+    turn = special_ortho_group.rvs(data[specimen.movable[0]].shape[1], random_state=0)
+    plain = specimen.fit(data)
+    fit = specimen.fit([array @ turn + 77 if index in specimen.movable else array for index, array in enumerate(data)])
+    assert (fit.inliers != plain.inliers).sum() <= 1
+    np.testing.assert_allclose(np.abs(fit.residuals[fit.inliers]), np.abs(plain.residuals[fit.inliers]), atol=0.05)
 
 
 @each()
