@@ -53,6 +53,7 @@ def _weigh_majority(job: Job, found: bool) -> None:
     settle(job)
     if trusted and noise <= job.noise:
         restore(job, searched)
+        job.ran_out &= 2 * job.inlier_mass < job.count  # The majority's fit would have shown a rival to most rows.
     elif has_few_rows(job):
         restore(job, majority)  # Settling may have let a group of outliers back in, which would then mask each other.
     else:

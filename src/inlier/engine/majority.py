@@ -90,6 +90,9 @@ def _enter(job: Job, vector: int, finalists: Floats, scales: Floats) -> None:
 @stage
 def fit_majority(job: Job) -> None:
     """Leave the S-estimate in `vector` and its scale in `sigma`. The current `vector` is one of the starts."""
+    if job.has_start and job.max_trials == 0:  # The start is only to be refined.
+        job.sigma = descend_scale(job, 0.005, ROUNDS)
+        return
     focus(job, max(LEAST_ROWS, ROWS_PER_PARAMETER * job.free))
     finalists, scales = np.empty((FINALISTS + 2) * job.size), np.empty(FINALISTS + 2)
     fill(scales, FAR)

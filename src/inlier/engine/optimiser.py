@@ -23,7 +23,7 @@ from inlier.engine.sums import accumulate, clear_sums
 from inlier.linalg.dense import copy_into
 
 FIRST_DAMPING, LEAST_DAMPING, ATTEMPTS = 1e-4, 1e-18, 12
-FASTEST_RELIEF = 0.1  # Of the damping, after a step that gained what it promised.
+FASTEST_RELIEF = 0.03  # Of the damping, after a step that gained what it promised.
 COST_ROUNDING = 1e-12
 HELD = 1e40  # The damping of a direction that a bound blocks.
 PATIENCE = 3
@@ -71,11 +71,10 @@ def _steps_plainly(job: Job) -> bool:
 
 @stage
 def _hold_blocked(job: Job, delta: Floats, held: Floats) -> bool:
-    """Hold each direction in which the cost falls but a bound stopped the step to `trial`, and say if there was one."""
+    """Hold each direction in which a bound, or rounding, undid a step downhill. Say whether there was one."""
     vector, trial, found = floats_at(job.vector, job.free), floats_at(job.trial, job.free), False
     for entry in range(job.free):
-        is_stopped = trial[entry] == vector[entry] != vector[entry] + delta[entry]
-        if is_stopped and delta[entry] * normal_matrix(job)[job.free, entry] < 0:
+        if trial[entry] == vector[entry] and delta[entry] * normal_matrix(job)[job.free, entry] < 0:
             held[entry], found = 1.0, True
     return found
 
@@ -143,7 +142,8 @@ def _advance(job: Job, scales: Floats) -> bool:
     job.cost, moved = normal_matrix(job)[job.free, job.free], False
     for entry in range(job.free):
         scales[entry] = max(MEMORY * scales[entry], normal_matrix(job)[entry, entry])
-    rounding = COST_ROUNDING * job.cost + job.weight_total * (1e-15 * job.unit) ** 2
+    blur = 1e-15 * job.unit  # Of one residual.
+    rounding = COST_ROUNDING * job.cost + blur * (job.weight_total * blur + 4 * math.sqrt(job.cost))
     attempts, growth, achieved, promised, is_holding = 0, 4.0, 1.0, 0.0, False
     while attempts < ATTEMPTS:
         is_plain = not (job.damping or is_holding)
@@ -198,7 +198,8 @@ def minimise_from(job: Job, loss: int, damping: float, tolerance: float, rounds:
         if not _advance(job, scales) or job.gain <= tolerance * job.cost + job.weight_total * (1e-15 * job.unit) ** 2:
             return True
         # Rounding in the residuals or their slopes puts a floor under the promise.
-        idle += least_gain <= job.gain < 100 * COST_ROUNDING * job.cost + job.weight_total * job.rounding**2
+        floor = 100 * COST_ROUNDING * job.cost + job.weight_total * job.rounding**2
+        idle += least_gain <= job.gain < floor and not job.damping
         least_gain = min(least_gain, job.gain)
         if idle >= PATIENCE:
             return True

@@ -16,11 +16,13 @@ from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 from inlier.fitting.selection import choose_terms
 from inlier.fitting.uncertainty import KnownSpread
+from inlier.fitting.wide import weigh_second_start
 from inlier.linalg.design import Design
 from inlier.models.regression import LinearInParameters
 
 Method = Callable[[Request], Fit[Any]]
 
+SAMPLED_METHODS = ("auto", "tukey", "mm")  # Those whose result depends on the start that a search finds.
 MOST_NAMED = 8
 GLANCE_ROWS = 64  # Beyond four for each term: if these few have full rank, so have all.
 RIDGE_ROUNDS, RIDGE_TOLERANCE = 200, 1e-8
@@ -48,10 +50,17 @@ def fit_design(request: Request, method: Any, run: Method) -> Fit[Any]:
     if run is fit_least_squares:
         refuse_threshold(request, "ls")
         return _least_squares(request, design_of(request, 1), "ls")
-    fit = run(request)
+    fit = _run(request, run)
     # The engine's Gram matrix cannot be relied on to show that several columns are dependent.
     if (fit.warnings or request.geometry.split > 1) and not isinstance(fit.uncertainty, KnownSpread):
         return _shorten(request, fit)
+    return fit
+
+
+def _run(request: Request, run: Method) -> Fit[Any]:
+    fit = run(request)
+    if request.geometry.split > 1 and request.searches and fit.method in SAMPLED_METHODS:
+        return weigh_second_start(request, fit, run)
     return fit
 
 
@@ -109,15 +118,15 @@ def _shorten(request: Request, fit: Fit[Any]) -> Fit[Any]:
     """Where the inliers leave a combination of the coefficients open, take the solution of least norm."""
     model_class = model_of(request)
     if UNDETERMINED not in fit.warnings:
-        rows = np.flatnonzero(fit.inliers)
-        rows = rows[:: len(rows) // (4 * request.geometry.free + GLANCE_ROWS) + 1]
-        if not len(model_class.design(request.table.take(rows, axis=1), None, request.options).factors.null):
+        glance = np.flatnonzero(fit.inliers)
+        glance = glance[:: len(glance) // (4 * request.geometry.free + GLANCE_ROWS) + 1]
+        if not len(model_class.design(request.table.take(glance, axis=1), None, request.options).factors.null):
             return fit
-    design = design_of(request, 0, fit.inliers * 1.0)
+    design = design_of(request, 0, fit.inliers.astype(float))
     if not len(design.factors.null) or not design.count:
         return fit
     rows = design.shorten(
-        fit.model.to_terms(design, np.vstack([fit.model.inner_parameters(), np.transpose(fit.spread)]))
+        fit.model.to_terms(design, np.vstack([fit.model.inner_parameters(), np.asarray(fit.spread).T]))
     )
     coef, dof = (rows[0], design.raw(rows[:1])[0]), design.count - len(design.factors.whitener)
     short = design_result(request, design, coef, rows[1:], fit.noise, dof, fit.method, fit.threshold)
@@ -132,7 +141,7 @@ def _fit_ridge(request: Request, method: Any, run: Method) -> Fit[Any]:
     design = design_of(request, 1)
     if design.count <= request.geometry.free:  # Any subset fits exactly, so no row can be told from the others.
         return _least_squares(request, design, "auto" if run is fit_auto else "ls")
-    first, roots = run(request), np.ones(request.rows) if request.root_weights is None else request.root_weights
+    first, roots = _run(request, run), np.ones(request.rows) if request.root_weights is None else request.root_weights
     fit, usable, weights, threshold = first, request.usable(), first.inliers * 1.0, first.threshold
     for _ in range(RIDGE_ROUNDS):
         if first.method in M_LOSSES:

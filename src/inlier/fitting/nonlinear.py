@@ -1,15 +1,16 @@
 """Models that have no closed-form solver: find a start, and accept only a fit that has converged."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.job import CAUCHY, FAR, LEAST_SQUARES
-from inlier.engine.optimiser import minimise, minimise_from, weighted_cost
+from inlier.engine.optimiser import minimise, minimise_from, solve_normal, weighted_cost
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.engine.requests import measure
 from inlier.engine.working_set import focus
@@ -26,11 +27,13 @@ from inlier.fitting.losses import (
 )
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
+from inlier.fitting.uncertainty import KnownSpread
 
 TOLERANCE = 1e-17  # Of the cost: the last step then moves each parameter by 3e-9 standard errors per root row.
 SCOUTING_ROUNDS, SCOUTING_TOLERANCE = 60, 1e-5
 DAMPINGS = (1.0, 0.0)  # For the first step. A cautious one more often ends in the minimum that the start was meant for.
 NEARLY_EXACT = 1e-10  # In extents: noise below this is blurred by the rounding of the function's values.
+FIRST_ROWS, MOST_VARIANTS = 512, 24
 STALLED = 1e-3  # In variances of the noise: a descent that stops with more to gain has met a wall, not a minimum.
 
 
@@ -47,10 +50,11 @@ def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[An
     if run is fit_least_squares:
         _descend_to_least_squares(request, problem)
         if request.has_start:
-            _keep_signs(request, problem)
+            _keep_to_start(request, problem)
         if problem.job.cost < problem.job.count * (NEARLY_EXACT * problem.job.unit) ** 2:
             _measure_finely(request, problem)
         fit = finish_least_squares(request, problem, "ls")
+        _read_covariance(problem, fit)
     else:
         if getattr(run, "name", None) == "tls":
             _descend_to_least_squares(request, problem)
@@ -89,6 +93,7 @@ def _fault(problem: Problem, has_converged: bool) -> str | None:
         return "the function or its slope is not finite there"
     if job.loss == LEAST_SQUARES and job.weight_total < job.count - 0.5:
         return "the function is not finite for some rows"
+    solve_normal(job, 0.0, np.empty(job.free))  # The rank and the whitener, with no direction held.
     if job.rank < job.free:
         return "some parameters have no effect there, or the same effect as others"
     if not has_converged:
@@ -125,9 +130,15 @@ def _best(attempts: Iterable[Attempt], problem: Problem) -> Attempt:
 def _descend_to_least_squares(request: Request, problem: Problem) -> None:
     """From the user's start, with care and then boldly. Other starts are tried where there is none, or it fails."""
     job, attempts = problem.job, []
+    if request.has_start and job.held >= 4 * FIRST_ROWS:  # A sample takes most of the steps.
+        focus(job, FIRST_ROWS)
+        scout = _attempt(problem, _given(request), DAMPINGS[0], SCOUTING_TOLERANCE, ROUNDS)
+        focus(job, job.held)
+        if scout.fault is None and _attempt(problem, scout.vector, 0.0, TOLERANCE, ROUNDS).fault is None:
+            return
     for damping in DAMPINGS if request.has_start else ():
         attempts.append(_attempt(problem, _given(request), damping, TOLERANCE, ROUNDS))
-        if attempts[-1].fault is None and _best(attempts, problem) is attempts[-1]:
+        if attempts[-1].fault is None and (len(attempts) == 1 or _best(attempts, problem) is attempts[-1]):
             return
     focus(job, WORKING_ROWS)
     scouts = [
@@ -142,15 +153,42 @@ def _descend_to_least_squares(request: Request, problem: Problem) -> None:
         _attempt(problem, best.vector, 0.0, TOLERANCE, ROUNDS)
 
 
-def _keep_signs(request: Request, problem: Problem) -> None:
-    """A width or a pair of factors may fit equally well with either sign. Prefer the signs of the user's start."""
-    job, found = problem.job, _vector(problem).copy()
-    signed = _form(request).clamp(np.copysign(found, _given(request)))
-    if signed.tolist() != found.tolist():
-        _vector(problem)[:] = signed
-        measure(job, job.vector, 0, job.count)
-        is_equal = weighted_cost(job) <= job.cost * (1 + 1e-9)
-        _attempt(problem, signed if is_equal else found, 0.0, TOLERANCE, ROUNDS)
+def _read_covariance(problem: Problem, fit: Fit[Any]) -> None:
+    """The free directions are the parameters themselves, so no probing is needed."""
+    job = problem.job
+    whitener = problem.view(job.whitener, job.free**2).reshape(job.free, job.free)
+    fit.uncertainty = KnownSpread(whitener.T * (fit.known_sigma or fit.noise))
+
+
+def _keep_to_start(request: Request, problem: Problem) -> None:
+    """A width may fit as well with either sign, and two like terms in either order. Prefer those of the start."""
+    job, given, vector = problem.job, _given(request).tolist(), _vector(problem)
+    for _ in given:
+        found = vector.tolist()
+        for variant in islice(_variants(found, given), MOST_VARIANTS):
+            vector[:] = _form(request).clamp(np.array(variant))
+            measure(job, job.vector, 0, job.count)
+            if weighted_cost(job) <= job.cost * (1 + 1e-9) + job.count * job.rounding**2:
+                _attempt(problem, vector.copy(), 0.0, TOLERANCE, ROUNDS)
+                break
+        else:
+            vector[:] = found
+            return
+
+
+def _variants(found: list[float], given: list[float]) -> Iterator[list[float]]:
+    """`found` with the signs of `given`, and with two or three pairs exchanged whose order is not that of `given`."""
+    if (signed := [math.copysign(own, wanted or own) for own, wanted in zip(found, given, strict=True)]) != found:
+        yield signed
+    crossed = [
+        (a, b) for a, b in combinations(range(len(found)), 2) if (found[a] - found[b]) * (given[a] - given[b]) < 0
+    ]
+    for pairs in islice(chain(combinations(crossed, 2), combinations(crossed, 3)), 100 * MOST_VARIANTS):
+        if len({b - a for a, b in pairs}) == 1 and len(set(chain(*pairs))) == 2 * len(
+            pairs
+        ):  # Like terms run parallel.
+            partner = dict(pairs) | {b: a for a, b in pairs}
+            yield [found[partner.get(place, place)] for place in range(len(found))]
 
 
 def _measure_finely(request: Request, problem: Problem) -> None:
@@ -185,6 +223,8 @@ def _descend_robustly(request: Request, problem: Problem) -> None:
         for start in _starts(request, True):
             descend(start)
     scale = max(min(median_scale(squares, 1) for _, squares, _ in ends), 1e3 * job.rounding)
+    if not scale * scale < FAR / 10:
+        raise _failure(request, ends[0][0], "the function is not finite for most rows")
     best = min(ends, key=lambda end: np.log(end[1] + scale * scale).sum() - end[2])
     _vector(problem)[:] = _form(request).tidy(best[0])
     focus(job, job.held)

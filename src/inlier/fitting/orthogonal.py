@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -77,7 +78,9 @@ class Orthogonal:
         refuse_threshold(request, "tls")
         errors, usable = self._errors(request), request.usable()
         if not (
-            np.isfinite(errors[:, usable]).all() and (errors >= 0)[:, usable].all() and errors.any(axis=0)[usable].all()
+            np.isfinite(errors[:, usable]).all()
+            and (errors >= 0)[:, usable].all()
+            and errors[:, usable].any(axis=0).all()
         ):
             raise InputError("`x_error` and `y_error` must be finite, not negative, and not both 0 in any row.")
         is_known = is_known or request.known_sigma is not None
@@ -219,25 +222,27 @@ def _find_feet(surface: Surface, vector: Array, x: Array, y: Array, variances: A
     return x + shift, gap / np.sqrt(total), np.sqrt(total)
 
 
+def _remember_last(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """The engine asks for the rows in parts, each at the same vector."""
+    remembered = lru_cache(maxsize=1)(lambda key: function(np.frombuffer(key)))
+    return lambda vector: remembered(vector.tobytes())
+
+
 def _solve(surface: Surface, table: Array, errors: Array, start: Array) -> Solution | None:
     """Minimise the squared distances with the engine's optimiser. Their slopes are those of y at the feet."""
     predictors, spans = len(table) - 1, np.ptp(table, axis=1)
     carried = np.linalg.norm(errors[:-1] * ((spans[-1] or 1.0) / np.where(spans > 0, spans, 1.0))[:-1, None], axis=0)
     unit = float(np.median(np.hypot(carried, errors[-1])))  # The engine expects distances in the units of y.
     variances = np.square(np.vstack([errors[:-1], np.maximum(errors[-1], LEAST_Y_ERROR * carried)]) / unit)
-    x, y, last = table[:-1], table[-1], {}
+    x, y = table[:-1], table[-1]
 
+    @_remember_last
     def feet(vector: Array) -> tuple[Array, Array, Array]:
-        if last.get("at") != vector.tobytes():
-            last.update(at=vector.tobytes(), feet=_find_feet(surface, vector, x, y, variances))
-        return last["feet"]
+        return _find_feet(surface, vector, x, y, variances)
 
+    @_remember_last
     def slopes(vector: Array) -> Array:
-        if last.get("slopes at") != vector.tobytes():
-            last.update(
-                {"slopes at": vector.tobytes(), "slopes": -surface.slopes(vector, feet(vector)[0]) / feet(vector)[2]}
-            )
-        return last["slopes"]
+        return -surface.slopes(vector, feet(vector)[0]) / feet(vector)[2]
 
     routines = PythonRoutines(
         None,
@@ -247,7 +252,7 @@ def _solve(surface: Surface, table: Array, errors: Array, start: Array) -> Solut
     )
     sizes = {"sample_size": len(start), "free": len(start), "size": len(start), "columns": predictors + 2}
     geometry = Geometry(routines=routines, family=REGRESSION, split=predictors, extras=1, scaling=UNSCALED, **sizes)  # type: ignore[arg-type]
-    problem = Problem(geometry, np.vstack([table, np.arange(len(y))]), np.array(start), len(y))
+    problem = Problem(geometry, np.array([*table, np.arange(len(y))]), np.array(start), len(y))
     job = problem.job
     prepare(job)
     if not minimise(job, LEAST_SQUARES, TIGHT, ROUNDS // 4) or job.rank < job.free or job.weight_total < len(y) - 0.5:

@@ -141,7 +141,7 @@ def _orthonormal_slopes(problem: Problem) -> tuple[Array, Array]:
     ask(job, JACOBIANS, job.vector, job.rows, blocks.ctypes.data, job.count)
     slopes = np.hstack(tuple(blocks))[:, : job.count] * problem.view(job.root_weight, job.count)
     slopes[~np.isfinite(slopes)] = 0.0
-    sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-300)
+    sizes = np.maximum(np.linalg.norm(slopes, axis=1), 1e-150)
     axes, values, columns = np.linalg.svd(slopes / sizes[:, None], full_matrices=False)
     kept = np.append(True, values[1:] > 1e-9)
     return columns[kept], (axes[:, kept] / np.maximum(values[kept], 1e-9)).T / sizes

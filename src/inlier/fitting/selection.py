@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from inlier.engine.arrays import Array
+from inlier.engine.differences import sizes_of
 from inlier.errors import InputError
 from inlier.fitting.automatic import fit_auto
 from inlier.fitting.losses import fit_least_squares
@@ -32,7 +32,7 @@ def choose_terms(request: Request, nested: Sequence[dict[str, Any]], run: Callab
         raise request.with_options(nested[0]).too_few_rows(0)
     roots = usable * (1.0 if request.root_weights is None else request.root_weights)
     if run is not fit_least_squares:
-        roots *= _find_inliers(request, nested[: min(MOST_SEARCHED, int(usable.sum()) // 4 + 2)], roots)
+        roots *= _find_inliers(request, nested[: min(MOST_SEARCHED, int(usable.sum()) // 4 + 2)], usable)
     rows = int(np.count_nonzero(roots))
     most = min(len(nested), max(rows // 2 + 1, min(rows, 2)))
     design = cast(type[LinearInParameters], request.model).design(request.table, roots, nested[most - 1])
@@ -40,22 +40,27 @@ def choose_terms(request: Request, nested: Sequence[dict[str, Any]], run: Callab
     independent = np.abs(design.upper.diagonal()[:-1]) > 1e-12 * np.linalg.norm(design.upper[:, :-1], axis=0)
     terms = np.arange(1, np.append(independent, False).argmin() + 1)
     variances = design.nested_costs()[: len(terms)] / np.maximum(rows - terms, 1)
-    scores = rows * np.log(np.maximum(variances, LEAST_NOISE**2)) + _price(terms, rows)
+    rounding = LEAST_NOISE * (1 + np.abs(design.center * design.scale).max() / 10)  # That of x moves y too.
+    scores = rows * np.log(np.maximum(variances, rounding**2)) + _price(terms, rows)
     return request.with_options(nested[int(np.argmin(scores))])
 
 
-def _find_inliers(request: Request, nested: Sequence[dict[str, Any]], roots: Array) -> Any:
-    """The inliers of the robust fit under which the data are likeliest, with outliers uniform over the range of y."""
-    usable = roots > 0
-    y, best, best_terms, inliers = request.table[-1, usable], math.inf, 0, usable
-    extent = np.ptp(np.quantile(y, [0.05, 0.95])) or 1.0
-    for terms, options in enumerate(nested[: len(y)], 1):
+def deviance(request: Request, fit: Fit[Any], usable: Any) -> float:
+    """Minus twice the log-likelihood of a robust fit, with the outliers uniform over the range of y."""
+    y, roots = request.table[-1, usable], 1.0 if request.root_weights is None else request.root_weights[usable]
+    magnitude, extent = sizes_of(y)
+    share, noise = (fit.inlier_count + 0.5) / (len(y) + 1), max(fit.noise, 100 * LEAST_NOISE * magnitude)
+    standard = np.minimum(np.abs(fit.residuals[usable]) * roots, 30 * noise) / noise
+    density = share * np.exp(-standard * standard / 2) / (noise * math.sqrt(2 * math.pi))
+    return float(-2 * np.log(density + (1 - share) / max(2 * extent, 10 * noise)).sum())
+
+
+def _find_inliers(request: Request, nested: Sequence[dict[str, Any]], usable: Any) -> Any:
+    """The inliers of the robust fit under which the data are likeliest."""
+    rows, best, best_terms, inliers = int(usable.sum()), math.inf, 0, usable
+    for terms, options in enumerate(nested[:rows], 1):
         fit = fit_auto(request.with_options(options))
-        share = (fit.inlier_count + 0.5) / (len(y) + 1)
-        noise = max(fit.noise, 100 * LEAST_NOISE * (np.median(np.abs(y)) + extent))
-        standard = np.minimum(np.abs(fit.residuals[usable]) * roots[usable] / noise, 30.0)
-        density = share * np.exp(-standard * standard / 2) / (noise * math.sqrt(2 * math.pi))
-        score = -2 * np.log(density + (1 - share) / max(extent, 10 * noise)).sum() + _price(terms, len(y))
+        score = deviance(request, fit, usable) + _price(terms, rows)
         if score < best and fit.dof >= terms:
             best, best_terms, inliers = score, terms, fit.inliers
         if terms >= max(LEAST_SEARCHED, best_terms + PATIENCE):

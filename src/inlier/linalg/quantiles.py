@@ -55,7 +55,7 @@ def _longest_step(*shrinkages: Array) -> float:
 
 def _solve(columns: Array, y: Array, level: float) -> Array:
     """Mehrotra's predictor and corrector. Each row's dual `share` lies between 0, below the fit, and 1, above it."""
-    count, coef = len(y), np.linalg.lstsq(columns @ columns.T, columns @ y)[0]
+    count, coef = len(y), _invert(columns @ columns.T) @ (columns @ y)
     residuals, floor = y - coef @ columns, 1e-16 * np.median(np.abs(y)) * count + 1e-100
     share, rest = np.full(count, 1 - level), np.full(count, level)
     balance, margin = columns @ share, 0.1 * np.abs(residuals).mean() + floor / count

@@ -36,7 +36,7 @@ class Basis:
             self.knots = np.pad(breaks, DEGREE, mode="edge")
         self.size = steps if periodic else steps + DEGREE
         self.owner = np.arange(steps + DEGREE) % self.size  # The free coefficient behind each of SciPy's.
-        self.unpenalised = 1 if periodic else 2
+        self.unpenalised = 3 if periodic else 2  # An ellipse, lest a ring shrink; or a straight line.
         self._roughness = self._integrate_roughness(breaks, span)
         self._span = span
 
@@ -82,7 +82,8 @@ class Basis:
         typical = weights.sum() / (10 * size) ** 2
         seen, modes = eigh(gram, gram + typical * self._roughness, check_finite=False)
         seen = np.clip(seen, 0.0, 1.0)
-        seen[-self.unpenalised :] = 1.0
+        rough = 1 - seen
+        rough[-self.unpenalised :], seen[-self.unpenalised :] = 0.0, np.maximum(seen[-self.unpenalised :], 1e-9)
         amounts, unit = modes.T @ moments, typical * self._span**3
 
         def evaluate(gains: Array) -> tuple[Array, Array]:
@@ -90,7 +91,7 @@ class Basis:
             return coef, np.einsum("an,and->nd", factor, coef[index])
 
         penalties = PENALTIES if penalty is None else np.array([max(penalty / unit, PENALTIES[0] ** 1.5)])
-        gains = 1 / (seen + np.outer(penalties, 1 - seen))
+        gains = 1 / (seen + np.outer(penalties, rough))
         dofs, best = gains @ seen, 0
         if penalty is None:
             least = weights @ np.square(values - evaluate(gains[0])[1]).sum(axis=1)

@@ -21,7 +21,7 @@ from inlier.models.curve_routines import BoundFunction, CalledCurve, Form, Taped
 from inlier.models.formula import Formula, parse
 from inlier.models.regression import Regression
 from inlier.models.tape import kernel_address
-from inlier.models.tracing import trace
+from inlier.models.tracing import Tape, trace
 
 MOST_PREDICTORS = 2000
 MOST_CALLED_TRIALS, MOST_TAPED_TRIALS = 400, 10_000  # A sample takes several steps of Newton's method.
@@ -104,7 +104,7 @@ class Curve(Regression):
         function = options.get("function")
         if isinstance(start, Curve) and (function is None or (isinstance(function, str) and function.lower() in NAMED)):
             function = start.function
-        if callable(function) and _signature(function)[1] != _signature(function)[2]:
+        if callable(function) and (signature := _signature(function))[1] != signature[2]:
             values = start.params if isinstance(start, Curve) else start
             function = Counted(
                 function, len(values) if isinstance(values, Mapping) else as_numbers(values, "start").size
@@ -116,8 +116,8 @@ class Curve(Regression):
         require_width(cls, y, "y", 1)
         predictors = require_width(cls, x, "x", 1, MOST_PREDICTORS)
         source, count = function if isinstance(function, Counted) else (function, None)
-        if named := isinstance(source, str) and NAMED.get(source.strip().lower()):
-            source = named.spell(x.astype(float))
+        if (name := source.strip().lower() if isinstance(source, str) else "") in NAMED:
+            source = NAMED[name].spell(x.astype(float))
         evaluate, names = _resolve(source, count)
         if isinstance(evaluate, Formula) and not (
             evaluate.predictors == predictors or (evaluate.is_numbered and evaluate.predictors < predictors)
@@ -126,16 +126,17 @@ class Curve(Regression):
                 f"The formula {source!r:.80} takes {evaluate.predictors} of the predictors, but `x` has {predictors}. "
                 "Call a single one x, and several x1, x2 and so on."
             )
-        form = Form(source, evaluate, names, _read_bounds(bounds, names), named or None)
-        start, tape = form.clamp(np.ones(len(names))), trace(evaluate, len(names), predictors)
-        if tape is None:
-            bound = BoundFunction(form, x, y)
-            routines = CalledCurve(None, bound.errors, bound.clamp, bound.slopes, form=form)
-            return Setup(_geometry(routines, predictors, 1, 0), start, (x, y, bound.numbers[:, None]))
-        vector = np.concatenate([start, *form.limits, tape])
-        return Setup(
-            _geometry(TapedCurve(kernel_address, form), predictors, 0, len(vector) - len(start)), vector, (x, y)
-        )
+        tape = trace(evaluate, len(names), predictors)
+        if tape is not None and bounds is None:
+            geometry, vector = _remember_taped(source, evaluate, names, name, predictors, tape)
+            return Setup(geometry, vector.copy(), (x, y))
+        form = Form(source, evaluate, names, _read_bounds(bounds, names), NAMED.get(name))
+        if tape is not None:
+            return Setup(*_taped(form, predictors, tape), (x, y))
+        bound = BoundFunction(form, x, y)
+        routines = CalledCurve(None, bound.errors, bound.clamp, bound.slopes, form=form)
+        arrays = (x, y, bound.numbers[:, None])
+        return Setup(_geometry(routines, predictors, 1, 0), form.clamp(np.ones(len(names))), arrays)
 
     def encode(self, x: Array, y: Array) -> Setup:  # type: ignore[override]
         require_width(Curve, x, "x", self.predictors)
@@ -177,6 +178,18 @@ def form_of(geometry: Geometry) -> Form:
     return geometry.routines.form  # type: ignore[union-attr]
 
 
+def _taped(form: Form, predictors: int, tape: Tape) -> tuple[Geometry, Array]:
+    vector = np.concatenate([form.clamp(np.ones(len(form.names))), *form.limits, np.frombuffer(tape)])
+    return _geometry(TapedCurve(kernel_address, form), predictors, 0, len(vector) - len(form.names)), vector
+
+
+@lru_cache(maxsize=64)
+def _remember_taped(
+    source: Any, evaluate: Any, names: tuple[str, ...], name: str, predictors: int, tape: Tape
+) -> tuple[Geometry, Array]:
+    return _taped(Form(source, evaluate, names, None, NAMED.get(name)), predictors, tape)
+
+
 def _geometry(routines: CalledCurve | TapedCurve, predictors: int, extras: int, constants: int) -> Geometry:
     free = len(routines.form.names)
     return Geometry(
@@ -194,7 +207,7 @@ def _geometry(routines: CalledCurve | TapedCurve, predictors: int, extras: int, 
     )
 
 
-def _resolve(source: Any, count: int | None) -> tuple[Callable[..., Any], tuple[str, ...]]:
+def _resolve(source: Any, count: int | None) -> tuple[Any, tuple[str, ...]]:
     """What to call, and the names of its parameters. `count` is their number, where that is known."""
     if isinstance(source, str) and not source.strip().isidentifier():
         return (formula := parse(source)), formula.names

@@ -69,7 +69,7 @@ class Polynomial(LinearInParameters):
         return self.local_coef
 
     def slopes(self, x: ArrayLike) -> Array:
-        return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True)
+        return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True).astype(float)
 
     @classmethod
     def setup(cls, x: Array, y: Array, *, degree: int | str = DEFAULT_DEGREE) -> Setup:  # type: ignore[override]

@@ -15,6 +15,8 @@ LEAST_GAP = 0.02  # Of the mean gap between knots. Closer knots add nothing but 
 MEDIAN_WINDOWS = (3, 15)
 LEAST_ROWS_FOR_MEDIANS = 8
 CORRELATED = 0.3  # Between neighbouring residuals: above it, detail may be left that more knots would follow.
+CROWDED = 0.6  # Of the coefficients: a fit that uses more is limited by its knots, and not by noise.
+LEAST_BUMP_ROWS, MOST_BUMP_JUMP = 3, 0.6  # The second is in heights of the bump.
 TRACE_STEPS = 12  # For each piece.
 LONGEST_ORDERED_STEP = 0.5  # In distances between points that lie far apart in the order.
 
@@ -37,33 +39,27 @@ class Smoother:
     def __init__(self, model: Callable[..., Any], places: Array, values: Array, penalty: float | None) -> None:
         self._model, self.values, self.penalty = model, values, penalty
         self.pieces = FIRST_PIECES if penalty is None else FIXED_PENALTY_PIECES
+        self.basis = Basis(self._breaks(len(places)), self.closed)
         self._move_to(places)
 
-    def _breaks(self) -> Array:
+    def _breaks(self, rows: int) -> Array:
         raise NotImplementedError
 
     def _move_to(self, places: Array) -> None:
-        self.places, self.basis = places, None
+        self.places, self.rows = places, self.basis.at(places)
         self.order = np.argsort(places, kind="stable")
-
-    def _smooth(self, values: Array, weights: Array, count: float, penalty: float | None, most: float) -> None:
-        if self.basis is None:
-            self.basis = Basis(self._breaks(), self.closed)
-            self.rows = self.basis.at(self.places)
-        self.size, self.knots, self.owner = self.basis.size, self.basis.knots, self.basis.owner
-        self.smoothed = self.basis.smooth(self.rows, values, weights, count, penalty, most)
 
     def begin(self, weights: Array) -> Step:
         """Smooth running medians, which lone outliers do not move."""
         count, window = len(self.places), median_window(len(self.places))
         medians = np.empty_like(self.values)
         medians[self.order] = running_median(self.values[self.order], window, self.closed)
-        self._smooth(medians, weights, count, None, max(1.5 * count / window, 2.5))
+        self.smoothed = self.basis.smooth(self.rows, medians, weights, count, None, max(1.5 * count / window, 3.5))
         return self._conclude(np.ones(count))
 
     def step(self, weights: Array, belief: Array) -> Step:
         """Fit with these weights. `belief` is how far each row counts as one of the curve's, from 0 to 1."""
-        self._smooth(self.values, weights, belief.sum(), self.penalty, np.inf)
+        self.smoothed = self.basis.smooth(self.rows, self.values, weights, belief.sum(), self.penalty)
         return self._conclude(belief)
 
     def _conclude(self, belief: Array) -> Step:
@@ -71,14 +67,36 @@ class Smoother:
 
     def add_knots(self, step: Step, cutoff: float) -> bool:
         """Double the knots if the fit uses most of them or leaves detail that it cannot follow, and say whether."""
-        if self.pieces >= min(MOST_PIECES, len(self.places)) or self.size < self.pieces / 2:
+        if self.pieces >= min(MOST_PIECES, len(self.places)) or self.basis.size < self.pieces / 2:
             return False
-        ordered = np.clip(step.residuals[self.order], -cutoff, cutoff)
+        ordered = step.residuals[self.order]
+        ordered = ordered[np.abs(ordered) <= cutoff]
         is_correlated = self.residual_size == 1 and ordered[1:] @ ordered[:-1] > CORRELATED * (ordered @ ordered)
-        if step.dof < 0.6 * self.size and not (is_correlated and self.penalty is None):
+        if step.dof < CROWDED * self.basis.size and not (is_correlated and self.penalty is None):
             return False
-        self.pieces, self.basis = 2 * self.pieces, None
+        self.pieces *= 2
+        self.basis = Basis(self._breaks(len(self.places)), self.closed)
+        self._move_to(self.places)
         return True
+
+    def hold_smoothness(self) -> None:
+        self.penalty = self.smoothed.penalty
+
+    def is_crowded(self, step: Step, count: float) -> bool:
+        return step.dof > CROWDED * min(self.basis.size, count)
+
+    def find_bumps(self, step: Step, cutoff: float) -> Any:
+        """Mark the runs of rows that leave the fit and come back by degrees. A peak does; a burst of outliers jumps."""
+        residuals = step.residuals[self.order]
+        trend, marks = running_median(residuals[:, None], 3, self.closed)[:, 0], np.zeros(len(residuals), bool)
+        edges = np.flatnonzero(np.diff(np.abs(trend) > cutoff, prepend=False, append=False)).reshape(-1, 2)
+        for start, stop in edges[edges[:, 1] - edges[:, 0] >= LEAST_BUMP_ROWS]:
+            height, run = np.abs(trend[start:stop]).max(), slice(start, stop)
+            jumps = np.abs(np.diff(trend[max(start - 1, 0) : stop + 1]))
+            is_rounded = stop - start >= 2 * LEAST_BUMP_ROWS and max(jumps[0], jumps[-1]) < MOST_BUMP_JUMP * height
+            if np.ptp(np.sign(trend[run])) == 0 and (is_rounded or jumps.max() < MOST_BUMP_JUMP * height):
+                marks[self.order[run]] = np.abs(residuals[run] - trend[run]) < max(cutoff, height / 2)
+        return marks
 
     def result(self) -> tuple[Any, Array]:
         """The model, and a root of the covariance of its flattened coefficients for a noise of 1."""
@@ -92,7 +110,7 @@ class GraphSmoother(Smoother):
             raise NoFit(f"These {len(x)} rows do not determine a spline: x does not vary.")
         super().__init__(model, x, y[:, None], penalty)
 
-    def _breaks(self) -> Array:
+    def _breaks(self, rows: int) -> Array:
         """Quantiles of the distinct x, or all of them where they are few."""
         distinct, pieces = self.distinct, min(self.pieces, len(self.distinct) - 1)
         chosen = distinct[np.rint(np.linspace(0, len(distinct) - 1, pieces + 1)).astype(int)]
@@ -103,7 +121,7 @@ class GraphSmoother(Smoother):
         return np.array([*breaks, chosen[-1]])
 
     def result(self) -> tuple[Any, Array]:
-        return self._model(self.knots, self.smoothed.coef[:, 0]), self.smoothed.spread
+        return self._model(self.basis.knots, self.smoothed.coef[:, 0]), self.smoothed.spread
 
 
 class PathSmoother(Smoother):
@@ -120,13 +138,13 @@ class PathSmoother(Smoother):
         # The penalty is for a curve that is traced at unit speed.
         super().__init__(model, along[:-1] / self.length, points, penalty and penalty / self.length**3)
 
-    def _breaks(self) -> Array:
-        return np.linspace(0.0, 1.0, min(self.pieces, len(self.places)) + 1)
+    def _breaks(self, rows: int) -> Array:
+        return np.linspace(0.0, 1.0, min(self.pieces, rows) + 1)
 
     def _conclude(self, belief: Array) -> Step:
         from scipy.interpolate import BSpline
 
-        spline = BSpline(self.knots, self.smoothed.coef[self.owner], DEGREE)
+        spline = BSpline(self.basis.knots, self.smoothed.coef[self.basis.owner], DEGREE)
         reach = 1 / self.smoothed.dof
         feet = slide_to_feet(spline, self.values, self.places, self.closed, reach / 4, 3, beyond=reach / 4)
         offsets, tangents = self.values - spline(feet), spline(feet, 1)
@@ -137,14 +155,12 @@ class PathSmoother(Smoother):
         shares, corners = trace(spline, *(() if self.closed else (ends.min(), ends.max())))
         along = np.append(0.0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
         if along[-1] > 0:
-            basis = self.basis
             self._move_to(np.interp(feet, shares, along / along[-1]))
-            self.basis, self.rows = basis, basis.at(self.places)
         return Step(residuals, self.smoothed.leverage, self.smoothed.dof)
 
     def result(self) -> tuple[Any, Array]:
-        model = self._model(self.knots, self.smoothed.coef[self.owner], DEGREE, self.closed)
-        return model, np.kron(self.smoothed.spread[self.owner], np.eye(self.values.shape[1]))
+        model = self._model(self.basis.knots, self.smoothed.coef[self.basis.owner], DEGREE, self.closed)
+        return model, np.kron(self.smoothed.spread[self.basis.owner], np.eye(self.values.shape[1])).astype(float)
 
 
 def median_window(count: int) -> int:

@@ -14,6 +14,7 @@ from inlier.compiled import STRICT, Floats, address_of, compile_callback, floats
 from inlier.engine.geometry import ERRORS, JACOBIANS, KERNEL_SIGNATURE, NO_SOLVER, SOLVE, STEP, UNCLAMPED
 from inlier.engine.job import BLOCK, Job
 from inlier.linalg.dense import copy_into, fill
+from inlier.linalg.exponential import exponential
 
 LEAVES = ("constant", "parameter", "column")
 BINARY = ("add", "subtract", "multiply", "divide", "power")
@@ -56,7 +57,7 @@ def _apply(kind: int, a: Floats, b: Floats, value: Floats) -> None:
             value[row] = math.sqrt(a[row])
     elif kind == EXP:
         for row in range(len(value)):
-            value[row] = math.exp(a[row])
+            value[row] = exponential(a[row])
     else:
         for row in range(len(value)):
             value[row] = _transcend(kind, a[row], b[row])

@@ -13,17 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from inlier.engine.arrays import Array
 from inlier.models.formula import Formula
 from inlier.models.tape import BINARY, KINDS, UNARY
 
+Tape = bytes  # Of float64.
+
 MOST_OPERATIONS, MOST_CALL_DEPTH, MOST_MULTIPLIED_POWER = 2000, 4, 8
 
-_COMPOSED: dict[str, Callable[..., Any]] = {
+_COMPOSED: dict[str, Callable[[Any], Any]] = {
     "positive": lambda a: a,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1 / a,
-    "fabs": abs,
+    "fabs": lambda a: abs(a),
     "log10": lambda a: np.log(a) / math.log(10),
     "log2": lambda a: np.log(a) / math.log(2),
     "tan": lambda a: np.sin(a) / np.cos(a),
@@ -66,7 +67,7 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
             if power < 0:
                 return 1 / self**-power
             if power in (0.5, 1):
-                return self if power == 1 else np.sqrt(self)
+                return self if power == 1 else np.sqrt(operands[0])
             if power % 1 == 0:
                 return self ** (power // 2) * self ** (power - power // 2)
         if name not in BINARY + UNARY:
@@ -89,7 +90,7 @@ class _Columns:
         return self.T[key[1]]
 
 
-def trace(function: Callable[..., Any], parameters: int, predictors: int) -> Array | None:
+def trace(function: Callable[..., Any], parameters: int, predictors: int) -> Tape | None:
     """The flat tape of `function(x, *params)`, or None where it must be called as it is."""
     try:
         return _record(
@@ -102,7 +103,7 @@ def trace(function: Callable[..., Any], parameters: int, predictors: int) -> Arr
 @lru_cache(maxsize=64)
 def _record(
     function: Callable[..., Any], surroundings: tuple[Any, ...], parameters: int, predictors: int
-) -> Array | None:
+) -> Tape | None:
     """`surroundings` is part of the key only: a change to a number that the function reads gives a new tape."""
     tape: dict[tuple[float, ...], int] = {}
     params = [_Symbol(tape, "parameter", index) for index in range(parameters)]
@@ -113,13 +114,15 @@ def _record(
         last = result if isinstance(result, _Symbol) and result.place == len(tape) - 1 else None
     except Exception:  # A true fault of the function shows again when it is called on numbers.
         return None
-    return None if last is None else np.array(list(tape), dtype=float).ravel()
+    return None if last is None else np.array(list(tape), dtype=float).tobytes()
 
 
 def _surroundings(value: Any, depth: int) -> Any:
     """All that a function reads from outside, which must be numbers, mathematics or more such functions."""
     if isinstance(value, float | int) or (isinstance(value, np.ufunc) and _is_library_function(value)):
         return value
+    if type(value) is tuple and depth <= MOST_CALL_DEPTH:
+        return tuple([_surroundings(own, depth + 1) for own in value])
     if isinstance(value, ModuleType) and value.__name__ in _MODULES:
         return value
     if type(value) is not FunctionType or depth > MOST_CALL_DEPTH or value.__kwdefaults__:
