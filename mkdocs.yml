@@ -33,6 +33,8 @@ nav:
   - The command line: command-line.md
   - Tables: tables.md
   - Tasks:
+      - Regression: regression.md
+      - Curves and splines: curves.md
       - Matches between two sets of points: matches.md
       - Camera poses: poses.md
       - Fit a shape: shapes.md

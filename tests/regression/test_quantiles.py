@@ -55,8 +55,9 @@ def test_awkward_data_reach_the_optimum(kind, n, q):
 def test_the_size_of_an_outlier_does_not_matter():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 101))
-    fits = [inlier.fit("linear", x, np.append(y[:-1], wild), method="l1") for wild in (10, 1e15)]
-    np.testing.assert_allclose(fits[1].params, fits[0].params, rtol=1e-10)
+    fits = [inlier.fit("linear", x, np.append(y[:-1], wild), method="l1") for wild in (10, 1e15, 1e300)]
+    for fit in fits[1:]:
+        np.testing.assert_allclose(fit.interval(), fits[0].interval(), rtol=1e-9)
 
 
 @pytest.mark.parametrize(("n", "q", "fanning"), [(30, 0.5, 0), (300, 0.5, 1), (300, 0.9, 0)])

@@ -151,3 +151,17 @@ def test_fits_survive_storage():
 def test_what_fixes_no_spline_is_refused(data, keywords, error, message):
     with pytest.raises(error, match=message):
         inlier.fit("spline", *data, **keywords)
+
+
+@pytest.mark.parametrize("wild", [(30, 0), (5000, 0), (1e12, 0), (5, 1e300)])
+def test_one_wild_row_does_little_harm(wild):
+    x, y, _ = wave(6, 200)
+    fit = inlier.fit("spline", np.append(x, wild[0]), np.append(y, wild[1]))
+    assert rms(fit.model(x) - np.sin(x)) < 0.04
+    assert fit.inliers[:-1].all()
+
+
+def test_x_spread_over_decades():
+    x = np.geomspace(1, 1e4, 300)
+    y = np.random.default_rng(7).normal(np.sqrt(x), 1)
+    assert rms(inlier.fit("spline", x, y).model(x) - np.sqrt(x)) < 0.8

@@ -8,7 +8,7 @@ from inlier.engine.job import BLOCK, Job
 from inlier.engine.requests import ask, copy_vector, move
 from inlier.linalg.dense import inner, solve_square
 
-STEPS, SHORTENINGS = 6, 3
+STEPS, SHORTENINGS = 8, 4
 CLOSE = 1e-7  # In extents. The search polishes what is this near.
 LEAST_PIVOT = 1e-12
 

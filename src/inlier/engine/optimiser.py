@@ -81,14 +81,16 @@ def _hold_blocked(job: Job, delta: Floats, held: Floats) -> bool:
 
 @stage
 def solve_within_bounds(job: Job, delta: Floats) -> float:
-    """The undamped `solve_normal`, among the directions that no bound blocks. It uses up `trial`."""
+    """The undamped `solve_normal`, among the directions that no bound blocks."""
     gain = solve_normal(job, 0.0, delta)
     if _steps_plainly(job):
-        held, scales = np.zeros(job.free), np.empty(job.free)
+        held, scales, trial = np.zeros(job.free), np.empty(job.free), np.empty(job.size)
+        copy_into(trial, floats_at(job.trial, job.size))
         for entry in range(job.free):
             scales[entry] = normal_matrix(job)[entry, entry]
         while move(job, job.vector, address_of(delta), job.trial) and _hold_blocked(job, delta, held):
             gain = _solve_stiffened(job, 0.0, scales, held, delta)
+        copy_into(floats_at(job.trial, job.size), trial)
     return gain
 
 
@@ -167,7 +169,7 @@ def _advance(job: Job, scales: Floats) -> bool:
             break
         job.damping = job.damping * growth if job.damping else FIRST_DAMPING
         attempts, growth = attempts + 1, 2 * growth
-    job.gain = _solve_stiffened(job, 0.0, scales, held, delta) if job.damping else promised
+    job.gain = solve_within_bounds(job, delta) if job.damping else promised
     # Nielsen's rule: the damping follows how much of its promise the step kept.
     job.damping *= max(1 - (2 * achieved - 1) ** 3, FASTEST_RELIEF)
     if not moved or job.damping < LEAST_DAMPING or promised > 0.999 * job.gain:

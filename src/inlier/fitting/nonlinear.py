@@ -34,6 +34,7 @@ SCOUTING_ROUNDS, SCOUTING_TOLERANCE = 60, 1e-5
 DAMPINGS = (1.0, 0.0)  # For the first step. A cautious one more often ends in the minimum that the start was meant for.
 NEARLY_EXACT = 1e-10  # In extents: noise below this is blurred by the rounding of the function's values.
 FIRST_ROWS, MOST_VARIANTS = 512, 24
+SOUND_BONUS = 0.1  # In nats for each row.
 STALLED = 1e-3  # In variances of the noise: a descent that stops with more to gain has met a wall, not a minimum.
 
 
@@ -225,7 +226,8 @@ def _descend_robustly(request: Request, problem: Problem) -> None:
     scale = max(min(median_scale(squares, 1) for _, squares, _ in ends), 1e3 * job.rounding)
     if not scale * scale < FAR / 10:
         raise _failure(request, ends[0][0], "the function is not finite for most rows")
-    best = min(ends, key=lambda end: np.log(end[1] + scale * scale).sum() - end[2])
+    # From a degenerate vector no sample could be solved, so a sound one may be a little worse.
+    best = min(ends, key=lambda end: np.log(end[1] + scale * scale).mean() - SOUND_BONUS * end[2])
     _vector(problem)[:] = _form(request).tidy(best[0])
     focus(job, job.held)
 

@@ -23,6 +23,7 @@ from inlier.models.regression import LinearInParameters
 
 ROUNDS, TOLERANCE = 500, 1e-11
 ROUNDS_BEFORE_PROGRAMMES, PROGRAMMES, HALVINGS = 15, 40, 20
+MOST_WILD = 1e30  # Times the median. Only the side of a row that far off matters.
 SMOOTHING = 0.3  # In deviations: the corner of the loss is rounded this much for the error bars.
 
 
@@ -64,10 +65,12 @@ class Quantile:
         local = design.localise(request.table if usable.all() else request.table[:, usable])
         whitener, roots = design.factors.whitener, 1.0 if request.root_weights is None else request.root_weights[usable]
         columns, y = whitener @ design.columns(local[:-1]) * roots, local[-1] * roots
+        size = float(np.median(np.abs(y))) or 1.0  # The design's own scale follows the wildest row.
+        y = np.clip(y, -MOST_WILD * size, MOST_WILD * size) / size
         solution = fit_quantile(columns, y, self.q) if len(whitener) else np.zeros(0)
         residuals = y - solution @ columns
-        rows = design.shorten(np.vstack([solution, quantile_spread(columns, residuals, self.q)[0]]) @ whitener)
-        noise = median_scale(np.square(residuals - np.median(residuals)), 1) / design.y_scale
+        rows = design.shorten(np.vstack([solution, quantile_spread(columns, residuals, self.q)[0]]) @ whitener) * size
+        noise = median_scale(np.square(residuals - np.median(residuals)), 1) * size / design.y_scale
         coef = rows[0], design.raw(rows[:1])[0]
         return design_result(request, design, coef, rows[1:], noise, design.count - len(whitener), self.label)
 

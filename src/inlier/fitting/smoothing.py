@@ -19,6 +19,7 @@ from inlier.fitting.uncertainty import KnownSpread
 ROUNDS, TOLERANCE = 40, 0.01  # Of the noise, for the noise itself and for the mean move of the fit.
 LEAST_NOISE = 1e-7  # In extents.
 MISFIT = 3000.0  # Times that: how far a spline that is short of knots may miss exact data, most of all at the ends.
+MOST_REMOTE = 1000.0  # In ranges of x.
 READMISSIONS = 3
 EXTRAPOLATION = 6.0  # One smoothness serves the whole curve, so across a gap or past an end it may promise too much.
 LEAST_TESTABLE_ROWS = 10
@@ -130,11 +131,14 @@ def fit_smoother(request: Request, method: Any, run: Any) -> Fit[Any]:
     usable, model_class = request.usable(), request.model
     if usable.sum() < request.geometry.sample_size:
         raise request.too_few_rows(int(usable.sum()))
-    smoother = model_class.smoother(request.table[:, usable], len(request.arrays), **request.options)  # type: ignore[attr-defined]
+    reached = _within_reach(request, usable)
+    smoother = model_class.smoother(
+        np.clip(request.table[:, reached], -1e100, 1e100), len(request.arrays), **request.options
+    )  # type: ignore[attr-defined]
     weights = np.ones(request.rows) if request.weights is None else request.weights
     if quantile and quantile.q != 0.5 and len(smoother.values.T) > 1:
         raise InputError('A curve through points has only the quantile "l1".')
-    state = _Reweighting(smoother, weights[usable], request.threshold)
+    state = _Reweighting(smoother, weights[reached], request.threshold)
     is_plain = name == "auto" and usable.sum() < LEAST_TESTABLE_ROWS and not request.threshold
     first = "ls" if is_plain else "huber" if quantile else name
     state.run(first)
@@ -151,4 +155,16 @@ def fit_smoother(request: Request, method: Any, run: Any) -> Fit[Any]:
     inliers = usable.copy()
     inliers[usable] = np.abs(residuals[usable]) * np.sqrt(weights[usable]) <= threshold
     uncertainty = KnownSpread(spread * (request.known_sigma or state.noise))
-    return request.result(model, residuals, inliers, threshold, state.noise, state.dof, uncertainty, name)
+    fit = request.result(model, residuals, inliers, threshold, state.noise, state.dof, uncertainty, name)
+    if strays := int((usable & ~reached).sum()):
+        fit.warnings.append(f"{strays} of the rows lie so far from the others in x that they took no part in the fit.")
+    return fit
+
+
+def _within_reach(request: Request, usable: Any) -> Any:
+    """The usable rows, less any whose x is so remote that knots out to it would leave no digits for the others."""
+    if len(request.arrays) == 1:
+        return usable
+    low, high = np.quantile(np.unique(request.table[0, usable]), [0.1, 0.9], method="nearest")
+    reach = MOST_REMOTE * (high - low)
+    return usable & (request.table[0] >= low - reach) & (request.table[0] <= high + reach)

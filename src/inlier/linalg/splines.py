@@ -37,11 +37,11 @@ class Basis:
         self.size = steps if periodic else steps + DEGREE
         self.owner = np.arange(steps + DEGREE) % self.size  # The free coefficient behind each of SciPy's.
         self.unpenalised = 3 if periodic else 2  # An ellipse, lest a ring shrink; or a straight line.
-        self._roughness = self._integrate_roughness(breaks, span)
-        self._span = span
+        self._span = steps * float(np.median(np.diff(breaks)))  # What the span would be without its gaps.
+        self._roughness = self._integrate_roughness(breaks, self._span)
 
     def _integrate_roughness(self, breaks: Array, span: float) -> Array:
-        """The integral of the squared second derivative on a span of 1. Two Gauss points a piece make it exact."""
+        """The integral of the squared second derivative, in units of `span`. Two Gauss points a piece make it exact."""
         from scipy.interpolate import BSpline
 
         knots, widths = (self.knots - breaks[0]) / span, np.diff(breaks) / span
@@ -80,7 +80,8 @@ class Basis:
         moments = np.column_stack([np.bincount(index.ravel(), (weighted * v).ravel(), size) for v in (values - mean).T])
         # In a basis that makes both matrices diagonal, trying a penalty costs next to nothing.
         typical = weights.sum() / (10 * size) ** 2
-        seen, modes = eigh(gram, gram + typical * self._roughness, check_finite=False)
+        whole = gram + typical * self._roughness
+        seen, modes = eigh(gram, whole + np.diag(1e-14 * whole.diagonal()), check_finite=False)
         seen = np.clip(seen, 0.0, 1.0)
         rough = 1 - seen
         rough[-self.unpenalised :], seen[-self.unpenalised :] = 0.0, np.maximum(seen[-self.unpenalised :], 1e-9)

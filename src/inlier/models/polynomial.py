@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,7 +60,7 @@ class Polynomial(LinearInParameters):
         return len(self.coef) - 1
 
     def __call__(self, x: ArrayLike) -> Array:
-        return np.polynomial.polynomial.polyval(self._localise(x), self.local_coef)
+        return cast(Array, np.polynomial.polynomial.polyval(self._localise(x), self.local_coef))
 
     def _localise(self, x: ArrayLike) -> Array:
         return (as_numbers(x, "x").astype(float, copy=False) - self.origin) / self.width
@@ -69,7 +69,7 @@ class Polynomial(LinearInParameters):
         return self.local_coef
 
     def slopes(self, x: ArrayLike) -> Array:
-        return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True).astype(float)
+        return np.vander(np.ravel(self._localise(x)), len(self.coef), increasing=True)
 
     @classmethod
     def setup(cls, x: Array, y: Array, *, degree: int | str = DEFAULT_DEGREE) -> Setup:  # type: ignore[override]
