@@ -64,7 +64,7 @@ def reading_rows():
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"large.{kind}")
             inlier.io.write_points(path, points)
-            seconds, ours = timed(lambda path=path: inlier.io.read_points(path))
+            seconds, ours = timed(lambda path=path: inlier.io.read_points(path), budget=5, most=7)
             peer_seconds, theirs = timed(lambda path=path: np.asarray(open3d.io.read_point_cloud(path).points))
         misses = (f"{np.abs(read - points).max():g}" for read in (ours, theirs))
         yield Row(

@@ -124,7 +124,7 @@ def _partition(points: np.ndarray, rows: np.ndarray, first: int, last: int, axis
         for other in range(len(axes)):
             points[end, other], points[row, other] = points[row, other], points[end, other]
         end += np.uint64(is_below)
-    return np.int64(end)
+    return int(np.int64(end))
 
 
 @routine(inline=True)
