@@ -64,6 +64,15 @@ def test_hostile_values_give_a_finite_model_or_a_refusal(model):
         assert np.isfinite(fit.noise)
 
 
+@pytest.mark.parametrize("model", ["rigid", "affine"])
+def test_an_absurd_outlier_leaves_the_error_bars_alone(model):
+    rng = np.random.default_rng(0)
+    src = rng.uniform(0, 1000, (40, 2))
+    dst, broken = rng.normal(src), np.where(np.arange(40)[:, None] == 3, 1e300, src)
+    expected = inlier.fit(model, np.delete(src, 3, axis=0), np.delete(dst, 3, axis=0))
+    assert inlier.fit(model, broken, dst).stderr == pytest.approx(expected.stderr, rel=0.05)
+
+
 def test_a_fit_saved_in_format_1_opens_whole():
     for text in (Path(__file__).parent / "format1.jsonl").read_text().splitlines():
         saved, again = json.loads(text), json.loads(inlier.Fit.from_json(text).to_json())

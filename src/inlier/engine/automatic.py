@@ -150,7 +150,7 @@ def fit_automatically(job: Job, residuals: Floats, inliers: Flags) -> int:
     if job.verdict in (TOO_FEW_ROWS, DEGENERATE):
         return 0
     for _ in range(MOST_SWEEPS if job.usable > job.capacity else 0):
-        sweep(job, 0, job.length)
+        sweep(job, 0, job.length, 1)
         if absorb(job):
             break
     publish(job)

@@ -11,6 +11,7 @@ from inlier.engine.job import (
     GAUSS_MIXTURE,
     INLIER_MASS,
     INLIER_SQUARES,
+    MATCHES,
     SCALAR_SUMS,
     STUDENT_MIXTURE,
     WEIGHT_TOTAL,
@@ -28,17 +29,18 @@ from inlier.linalg.dense import fill
 
 MOST_SWEEPS = 6
 SETTLED_STEP = 4.0  # In standard errors per parameter. What a Newton step this long leaves is lost in the noise.
+SETTLED_EPIPOLAR_STEP = 0.4  # Wrong matches far along their lines hold the model back, so the steps fall short.
 MOST_FADING = 0.7
 ROUNDING_MARGIN = 8.0
 
 
 @stage
-def sweep(job: Job, start: int, stop: int) -> None:
-    """Set `sums` from these rows of the table. It uses up the working set."""
+def sweep(job: Job, start: int, stop: int, thinning: int) -> None:
+    """Set `sums` from these rows of the table, or from one in `thinning` of them. It uses up the working set."""
     clear_sums(job)
     job.background = least_background(job)
     for first in range(start, stop, job.capacity):
-        load_stretch(job, first, min(first + job.capacity, stop), False)
+        load_stretch(job, first, min(first + job.capacity // thinning, stop), False)
         fill(floats_at(job.weight, job.count), 0.0)  # Among so many rows, none has pulled the model to itself.
         find_leverages(job, job.vector)
         measure(job, job.vector, 0, job.count)
@@ -77,7 +79,8 @@ def absorb(job: Job) -> bool:
     job.background *= job.inlier_mass / mass
     scale = math.sqrt(normal_matrix(job)[job.free, job.free] / (job.residual_size * job.weight_total))
     job.sigma = min(max(scale if job.loss == STUDENT_MIXTURE else job.noise, job.least_sigma), job.most_sigma)
-    return gain <= job.free * (SETTLED_STEP * sigma) ** 2 and abs(job.sigma / sigma - 1) < 0.1
+    step = SETTLED_EPIPOLAR_STEP if job.family == MATCHES and job.residual_size == 1 else SETTLED_STEP
+    return gain <= job.free * (step * sigma) ** 2 and abs(job.sigma / sigma - 1) < 0.1
 
 
 @stage

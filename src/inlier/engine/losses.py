@@ -58,9 +58,9 @@ def _weigh_mixture(job: Job, first: int, leverage: Floats, kept: Floats, fading:
         density *= half_power(kept[row] * kept[row] * sharpness, dimension)
         remote = max(1.0, leverage[row] * remoteness * sharpness * (kept[row] + leverage[row]))
         doubt = against * remote * (min(remote, MOST_EXTRA_DOUBT) if along_lines else 1.0)
-        belief = density / (density + doubt) if (squared[row] < FAR) & (density > 0) else 0.0
+        belief = density / (density + doubt) if (squared[row] < FAR) & (density > 0) & (doubt < math.inf) else 0.0
         posterior[row], weight[row] = belief, belief * damping
-        fading[row] = damping * (1 - belief + tail) * precision
+        fading[row] = damping * (1 - belief + tail) * precision if belief > 0 else 0.0
 
 
 @stage
@@ -74,7 +74,7 @@ def weigh(job: Job, first: int, leverage: Floats, kept: Floats, fading: Floats) 
     squared, weight = floats_at(job.squared + 8 * first, count), floats_at(job.weight + 8 * first, count)
     posterior = floats_at(job.posterior + 8 * first, count)
     for row in range(count):
-        kept[row] = max(1 - weight[row] * leverage[row], LEAST_KEPT) if leverage[row] > 0 else 1.0
+        kept[row] = max(1 - weight[row] * leverage[row], LEAST_KEPT) if weight[row] * leverage[row] > 0 else 1.0
     if loss == GAUSS_MIXTURE:
         _weigh_mixture(job, first, leverage, kept, fading, False)
         return

@@ -165,7 +165,8 @@ def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, cros
     half_length = spread * math.sqrt(3 / dimension)
     radius = max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length)
     # A streak through clumps is thinner than they are, so look for them from the thickness of all rows nearby.
-    doublings = max(int(np.rint(math.log2(_thickness_nearby(job, sigma) / sigma + 1e-9))), 0)
+    thickness = sigma if job.family == MATCHES and job.residual_size > 1 else _thickness_nearby(job, sigma)
+    doublings = max(int(np.rint(math.log2(thickness / sigma + 1e-9))), 0)
     count_neighbours(points, radius * (2 << doublings), neighbours)
     halvings = doublings + math.log2(radius / (SAME_SITE * half_length))
     if not spread > 0 or _is_clumpy(job, count, neighbours, halvings, dimension if job.family == SHAPE else 1):

@@ -12,7 +12,7 @@ from inlier.engine.model import Model
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.errors import NoFit
 from inlier.fitting.assembly import assemble, not_determined, raise_if_hopeless
-from inlier.fitting.partitions import PARTITION_ROWS, label_table, settle_over, sweep_table
+from inlier.fitting.partitions import PARTITION_ROWS, label_table, settle_table
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
 
@@ -83,7 +83,7 @@ def _run(request: Request, problem: Problem) -> tuple[Problem, Any]:
     if job.verdict in (TOO_FEW_ROWS, DEGENERATE):
         return problem, None
     if job.usable > job.capacity:
-        settle_over(problem, lambda estimate: [sweep_table(estimate, request.table, problem.root_weights)])
+        settle_table(problem)
     publish(job)
     return problem, label_table(problem.estimate(), request.table, problem.root_weights)
 

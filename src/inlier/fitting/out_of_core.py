@@ -48,7 +48,7 @@ def fit_out_of_core(
     problem = first.uncertainty.estimate.resume(request.table)
     job = problem.job
     if job.loss >= GAUSS_MIXTURE:  # Otherwise next to no row is usable, and the sample holds what there is.
-        sweep(job, 0, job.capacity)  # Publishing looks at a few rows.
+        sweep(job, 0, job.capacity, 1)  # Publishing looks at a few rows.
         settle_over(problem, lambda estimate: _over_partitions(partial(_sums, first.model, estimate), arrays))
         publish(job)
     vector, threshold = problem.view(job.raw_vector, job.size).copy(), job.raw_boundary
