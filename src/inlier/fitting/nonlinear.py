@@ -67,6 +67,13 @@ def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[An
     return fit if _form(request).bounds is None else _note_bounds(fit, _form(request))
 
 
+def aim(request: Request) -> None:
+    """Give a request a vector near its data, from which the samples of a search can be solved."""
+    problem = load_all_rows(request)
+    _descend_robustly(request, problem)
+    request.vector = problem.view(problem.job.vector, problem.job.size).copy()
+
+
 def _form(request: Request) -> Any:
     """What the model offers this route: `names`, `bounds`, `function`, `starts` and `tidy`."""
     return request.geometry.routines.form  # type: ignore[union-attr]

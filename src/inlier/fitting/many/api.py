@@ -14,6 +14,7 @@ from inlier.fitting.many.connected import Surfaces
 from inlier.fitting.many.finishing import finish
 from inlier.fitting.many.passes import Passes
 from inlier.fitting.many.result import Structures
+from inlier.fitting.nonlinear import aim
 from inlier.fitting.own.adapter import as_model, is_model
 from inlier.fitting.request import Request, option_names, resolve_model
 
@@ -21,6 +22,7 @@ M = TypeVar("M", bound=Model)
 
 STEPS = 100  # What `progress` counts up to.
 SEARCH_STEPS = 85
+MOST_TERMS = 5
 
 
 @overload
@@ -94,7 +96,11 @@ def fit_all(
     requests = [
         Request(kind, data, own, threshold, weights, sigma, scores, None, seed) for kind, own in _kinds(model, options)
     ]
-    passes = Passes(requests, _usable_rows(requests), _starts(requests, start))
+    usable, guesses = _usable_rows(requests), _starts(requests, start)
+    for request in requests:
+        if request.model.route == "nonlinear" and not request.has_start:
+            aim(request)
+    passes = Passes(requests, usable, guesses)
     passes.run(None if connected else max_count, lambda share: report(int(SEARCH_STEPS * share), STEPS))
     structures = passes.structures
     if connected and structures:
@@ -114,10 +120,15 @@ def _kinds(model: Any, options: Mapping[str, Any]) -> list[tuple[Any, Mapping[st
         raise InputError('The list of models is empty. Name at least one, such as ["plane", "cylinder"].')
     names = [option_names(resolve_model(kind, {})[0]) for kind in models]
     unknown = set(options).difference(*names)  # Passed on, so that `Request` names the choices.
-    return [
-        (kind, {name: value for name, value in options.items() if name in known or name in unknown})
-        for kind, known in zip(models, names, strict=True)
-    ]
+    kinds = []
+    for named, known in zip(models, names, strict=True):
+        kind, own = resolve_model(named, {name: options[name] for name in options if name in known or name in unknown})
+        if own.get("ridge"):
+            raise InputError("`fit_all` takes no `ridge`. Find the groups without it, and then fit each with it.")
+        # Where the options leave the number of terms open, each structure chooses its own.
+        nested = kind.nested_options(own)[:MOST_TERMS] if hasattr(kind, "nested_options") else []
+        kinds += [(kind, choice) for choice in nested or [own]]
+    return kinds
 
 
 def _usable_rows(requests: Sequence[Request]) -> Any:
@@ -148,6 +159,5 @@ def _starts(requests: Sequence[Request], start: Any) -> list[tuple[int, Any]]:
             (k for k, request in enumerate(requests) if is_model(guess) and type(as_model(guess)) is request.model), 0
         )
         requests[kind].set_start(guess)
-        requests[kind].has_start = len(start) == 1 if are_many else True
         guesses.append((kind, requests[kind].vector))
     return guesses

@@ -9,17 +9,18 @@ from inlier.compiled import kernel
 from inlier.engine.arrays import Array
 from inlier.engine.losses import peak_density
 from inlier.engine.requests import reframe
-from inlier.fitting.many.parts import BACKGROUND, EXTENT, JOB, MEMBER, NEAR, VARIANCE, VECTOR
+from inlier.fitting.many.parts import BACKGROUND, EXTENT, JOB, NEAR, VARIANCE, VECTOR
 from inlier.fitting.many.scene import Sample
 from inlier.fitting.many.search import Effort, Guess, Search
 from inlier.fitting.many.structure import Rows, Structure, Subset
+from inlier.fitting.many.thinness import is_stout
 from inlier.fitting.request import Request
 
 # The search's spatial prior is smoother than the truth, so the labels take it to a power: a lower one against the
 # outliers, and a higher one between structures.
 MEMBER_POWER, RIVAL_POWER = 1.5, 3.0
 WORST_MERIT = 0.25  # The chance of drawing the row with the worst score, against that with the best.
-STOUT = 0.1  # A noise scale in kernel widths.
+LAST_CLEARANCE = 3.5  # In noise scales: the narrowest kernel that does not squeeze them.
 SITE_BITS = 11
 SITE_MASK = (1 << SITE_BITS) - 1
 
@@ -74,17 +75,21 @@ def search_jointly(
         scene.is_scan, scene.least_scale = True, min(floor, scene.most_scale)
     search = Search(sample, merit[sample.rows], effort, rng)
     solution = search.run(guesses)
+    removals = search.removals(solution)
+    if not sample.scene.is_scan and any(is_stout(sample.scene, part) for part in solution.parts):
+        # The wide kernel that lets a stout structure be found would carry its labels far beyond its ends.
+        solution = search.settle(search.refocus(solution.parts, LAST_CLEARANCE).parts, 5)
     near = search.layer(solution.parts, NEAR)
     outliers = np.maximum(1 - near.sum(0), 0) + BACKGROUND
     priors = search.layer(solution.parts, EXTENT) * near ** (MEMBER_POWER - 1) / outliers**MEMBER_POWER
     favours, structures = near ** (RIVAL_POWER - MEMBER_POWER), []
-    for part, prior, favour, removal in zip(solution.parts, priors, favours, search.removals(solution), strict=True):
+    for part, prior, favour, removal in zip(solution.parts, priors, favours, removals, strict=True):
         kind = sample.addresses.index(int(part[JOB]))
         job, scale = sample.jobs[kind], math.sqrt(part[VARIANCE])
         vector, odds = np.empty(job.size), prior * peak_density(scale, job.residual_size, True)
         reframe(job, part[VECTOR:].ctypes.data, vector.ctypes.data, True)
         false_alarms = math.exp(min(removal.gain, 0.0))  # The likelihood ratio has paid for the choice of the model.
         structures.append(Structure(kind, vector, scale * job.unit * job.raw_factor, false_alarms, job.trials))
-        structures[-1].is_stout = part[VARIANCE] > (STOUT * sample.width[search.layer(part, MEMBER) > 0.5].mean()) ** 2
+        structures[-1].is_stout = is_stout(sample.scene, part)
         structures[-1].prior = np.column_stack([odds, favour])
     return structures, Sites(sample) if structures else None

@@ -33,7 +33,7 @@ from inlier.fitting.many.thinness import gather_members
 from inlier.linalg.dense import fill
 
 KEEP, CURVE_KEEP = 0.15, 0.12  # Nats that a surface and a curve must earn for each member.
-CURVE_EXTENTS, SURFACE_EXTENTS = 0.8, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
+CURVE_EXTENTS, SURFACE_EXTENTS = 1.1, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
 MERGE_STEPS, MEANS_STEPS = 3, 4
 # Touching parts stay apart only if they earn a share of their labels' entropy. The share is `ENTROPY` over the factor
 # by which the merge thickens the thinner part, at most `MOST_ENTROPY`.

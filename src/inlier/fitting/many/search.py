@@ -89,14 +89,22 @@ class Search:
         self.sample.set_kernel(count / 4)
         nothing = self.settle(self.blank(0), 1)
         parts = self.improve(self.try_guesses(nothing, guesses), WIDE_ROUNDS, 1).parts
-        near = self.layer(parts, NEAR)
-        local_scale = np.sqrt(parts[:, VARIANCE]) @ near / (near.sum(0) + 0.05)
-        self.sample.set_kernel(math.sqrt(count), (CLEARANCE_IN_SCAN if self.scene.is_scan else CLEARANCE) * local_scale)
-        parts[:, NEAR * self.scene.stride :], parts[:, UNREST] = 0.0, math.inf
-        solution = self.improve(self.prune(self.settle(parts, 1)), self.effort.rounds, self.effort.patience)
+        solution = self.improve(
+            self.prune(self.refocus(parts, CLEARANCE_IN_SCAN if self.scene.is_scan else CLEARANCE)),
+            self.effort.rounds,
+            self.effort.patience,
+        )
         if self.effort.redraws or len(self.sample.jobs) > 1:
             solution = self.prune(self.redraw(solution))
         return self.drop_thick(solution)
+
+    def refocus(self, parts: Array, clearance: float) -> Solution:
+        """Change to the fine kernel, kept so many noise scales wide around the parts."""
+        near = self.layer(parts, NEAR)
+        local_scale = np.sqrt(parts[:, VARIANCE]) @ near / (near.sum(0) + 0.05)
+        self.sample.set_kernel(math.sqrt(self.scene.count), clearance * local_scale)
+        parts[:, NEAR * self.scene.stride :], parts[:, UNREST] = 0.0, math.inf
+        return self.settle(parts, 1)
 
     def improve(self, solution: Solution, rounds: int, patience: int) -> Solution:
         idle = 0
@@ -187,8 +195,9 @@ class Search:
 
     def removals(self, solution: Solution) -> list[Move]:
         scene, nothing = self.scene, solution.parts[:0]
+        company = math.log(max(len(solution.parts), 1))  # Among many structures, one more is less of a surprise.
         return [
-            Move(removal_gain(scene, part, solution.density), removal_margin(scene, part), (index,), nothing)
+            Move(removal_gain(scene, part, solution.density), removal_margin(scene, part) - company, (index,), nothing)
             for index, part in enumerate(solution.parts)
         ]
 

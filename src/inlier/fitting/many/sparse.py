@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from inlier.errors import NoFit
+from inlier.fitting.api import run_method
 from inlier.fitting.automatic import fit_auto
 from inlier.fitting.many.parts import COMPLEXITY
+from inlier.fitting.many.scene import LEAST_SCALE
 from inlier.fitting.many.structure import SCALE_PER_DEVIATION, Rows, Structure, Subset
 from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
@@ -16,6 +19,7 @@ from inlier.fitting.result import Fit
 LATER_EFFORT = 3e6  # Samples times the cube of their size, for a search among the outliers of other structures.
 FIRST_FALSE_ALARMS, LATER_FALSE_ALARMS = 0.1, 1e-3
 TREND_CHANCE = 1e-3
+PROBED_ROWS = 4096
 
 
 def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Structure]:
@@ -25,7 +29,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
         geometry = request.geometry
         trials = LATER_EFFORT / (geometry.clean_size or geometry.sample_size) ** 3 / geometry.solutions
         try:
-            fit = fit_auto(request if rows is None else Subset(request, rows, trials))
+            fit = run_method(copy(request), "auto") if rows is None else fit_auto(Subset(request, rows, trials))
         except (NoFit, TooFewRows):
             continue
         if not (_stands_out(fit) if rows is None else (fit.false_alarms or 0) < LATER_FALSE_ALARMS):
@@ -36,7 +40,7 @@ def search_sparse(requests: Sequence[Request], rows: Rows | None) -> list[Struct
         scale = max(SCALE_PER_DEVIATION * fit.noise, min(fit.threshold / 20, 1e300), np.finfo(float).tiny)
         structure = Structure(kind, vector, scale, fit.false_alarms, fit.trials, fit.threshold)
         structure.fit = fit if rows is None else None
-        found.append((_merit(fit), structure))
+        found.append((_merit(fit, request) if len(requests) > 1 else 0.0, structure))
     return [max(found, key=lambda pair: pair[0])[1]] if found else []
 
 
@@ -50,9 +54,11 @@ def _stands_out(fit: Fit[Any]) -> bool:
     return slopes > 0 and special.betainc(fit.dof / 2, slopes / 2, 1 - max(fit.r_squared or 0, 0)) < TREND_CHANCE
 
 
-def _merit(fit: Fit[Any]) -> float:
+def _merit(fit: Fit[Any], request: Request) -> float:
     """Roughly the nats that a fit gains over uniform rows, less the price of its parameters."""
-    job, count = fit.uncertainty.estimate.resume().job, fit.inlier_count
-    sharpness = job.unit / max(job.noise, job.grid, 1e-7 * job.unit) / math.sqrt(2 * math.pi * math.e)
-    each = job.residual_size * math.log(max(sharpness, 2.0)) - COMPLEXITY * job.free
-    return count * each - job.free * math.log(count + 1)
+    geometry, count = request.geometry, fit.inlier_count
+    values = request.table[geometry.split : geometry.columns - geometry.extras, :: request.rows // PROBED_ROWS + 1]
+    extent = float(np.diff(np.quantile(np.nan_to_num(values), [0.1, 0.9], axis=1), axis=0).max())
+    sharpness = extent / max(fit.noise, LEAST_SCALE * extent, np.finfo(float).tiny)
+    each = geometry.residual_size * math.log(max(sharpness, 2.0)) - COMPLEXITY * geometry.free
+    return count * each - geometry.free * math.log(count + 1)

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Floats, Indices, Matrix, floats_at, integers_at, singles_at, stage
-from inlier.engine.job import SHAPE
+from inlier.compiled import REORDERED, Floats, Indices, Matrix, floats_at, integers_at, singles_at, stage
+from inlier.engine.job import BLOCK, SHAPE, blocked
 from inlier.engine.layout import principal_axes
-from inlier.fitting.many.parts import JOB, SQUARED, VARIANCE, job_at, layer, pick_members
+from inlier.fitting.many.parts import JOB, MEMBER, SQUARED, VARIANCE, job_at, layer, measure_part, pick_members
 from inlier.fitting.many.scene import Scene
 
 PROBES = 32
 THIN, STUBBY = 6.0, 2.2  # Radii of a structure, in noise scales.
 THIN_IN_SCAN = 10.0  # A thick slab would swallow the small surfaces that later passes are to find.
 SURROUNDINGS, CORE = 8.0, 3.0  # Radii in noise scales. The flanks reach twice as far as the core.
-CLEAR_FLANKS = 0.27  # Rows in the flanks for each in the core.
+CLEAR_FLANKS, MOST_FLANKS = 0.36, 0.55  # Their density, as a share of the core's.
+STOUT = 0.09  # A noise scale in kernel widths.
+CLUMPY_GROWTH = 1.4
 CROWD = 12  # Members within `SURROUNDINGS`, from which their shape can be told.
 LEAST_BREADTH = 2.0  # The deviation of a surface's members across it there, in noise scales.
 
@@ -46,16 +48,49 @@ def _is_mostly_sparser(scene: Scene, members: Indices, radius: float, most: int)
 
 
 @stage
-def _has_clear_flanks(scene: Scene, part: Floats, members: Indices) -> bool:
+def _flank_density(scene: Scene, part: Floats, members: Indices) -> float:
+    """How dense the rows are just beside a part, as a share of how dense they are in its core.
+
+    The denser side counts, since the rim of a filled region has an empty side too.
+    """
     distances, squared = singles_at(scene.distances, (scene.count, scene.count)), layer(scene, part, SQUARED)
-    core, band, variance = 0, 0, part[VARIANCE]
+    job, is_above = job_at(int(part[JOB])), np.empty(scene.count, np.bool_)
+    measure_part(scene, part)
+    errors = blocked(job.errors, job.residual_size, job)
+    for row in range(scene.count):
+        is_above[row] = errors[row // BLOCK, 0, row % BLOCK] > 0
+    core, flanks, above, bound = 1, 0, 0, CORE**2 * part[VARIANCE]
     for probe in range(0, len(members), 1 + len(members) // PROBES):
         around = distances[members[probe]]
         for row in range(scene.count):
-            is_close = around[row] <= SURROUNDINGS**2 * variance
-            core += is_close & (squared[row] < CORE**2 * variance)
-            band += is_close & (squared[row] < 4 * CORE**2 * variance)
-    return band - core < CLEAR_FLANKS * core
+            is_abreast = (around[row] - squared[row] <= 4 * bound) & (row != members[probe])
+            is_flank = is_abreast & (squared[row] >= bound) & (squared[row] < 4 * bound)
+            core += is_abreast & (squared[row] < bound)
+            flanks += is_flank
+            above += is_flank & is_above[row]
+    return 2 * max(above, flanks - above) / core / ((1 << job.residual_size) - 1)
+
+
+@stage
+def _is_clumpy(scene: Scene, members: Indices, scale: float, most_clumps: int) -> bool:
+    """Whether a curve rests on a few clumps. Doubling a radius doubles the neighbours on a curve, but not in these."""
+    distances, probes, near, wide = singles_at(scene.distances, (scene.count, scene.count)), 0, 0, 0
+    for probe in range(0, len(members), 1 + len(members) // PROBES):
+        around, probes = distances[members[probe]], probes + 1
+        for row in members:
+            near += around[row] <= (SURROUNDINGS / 2 * scale) ** 2
+            wide += around[row] <= (SURROUNDINGS * scale) ** 2
+    return near * most_clumps > probes * len(members) and wide < CLUMPY_GROWTH * near and near > 3 * probes
+
+
+@stage(math=REORDERED)
+def is_stout(scene: Scene, part: Floats) -> bool:
+    """Whether the noise is not much narrower than the kernel, which then cannot be trusted to judge the part."""
+    member, log_width, mass, total = layer(scene, part, MEMBER), floats_at(scene.log_width, scene.count), 1e-9, 0.0
+    for row in range(len(member)):
+        mass += member[row]
+        total += member[row] * log_width[row]
+    return math.sqrt(part[VARIANCE]) > STOUT * math.exp(total / mass)
 
 
 @stage
@@ -88,7 +123,11 @@ def is_thin(scene: Scene, part: Floats) -> bool:
         members[place] = picked[place]
     most, scale = max(1, count // max(job.sample_size * job.sample_size - 1, 3)), math.sqrt(part[VARIANCE])
     dimension = scene.dimension - job.residual_size
-    if _is_mostly_sparser(scene, members, (THIN_IN_SCAN if scene.is_scan else THIN) * scale, most):
-        return dimension <= 1 or job.family != SHAPE or not _is_rod(scene, members, scale, dimension)
-    is_stubby = dimension <= 1 and _is_mostly_sparser(scene, members, STUBBY * scale, most)
-    return is_stubby and _has_clear_flanks(scene, part, members)
+    if dimension <= 1 and _is_clumpy(scene, members, scale, 2 * job.sample_size + 1):
+        return False
+    if not _is_mostly_sparser(scene, members, (THIN_IN_SCAN if scene.is_scan else THIN) * scale, most):
+        is_stubby = dimension <= 1 and _is_mostly_sparser(scene, members, STUBBY * scale, most)
+        return is_stubby and _flank_density(scene, part, members) < CLEAR_FLANKS
+    if is_stout(scene, part) and _flank_density(scene, part, members) > MOST_FLANKS:
+        return False
+    return dimension <= 1 or job.family != SHAPE or not _is_rod(scene, members, scale, dimension)
