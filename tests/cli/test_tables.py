@@ -52,6 +52,7 @@ SAME = {
     "padded title": "Calibration,\n,\n" + lines() + ",\n,\n",
     "details": "Operator,Ann\nDate,2024-01-02\nGain,5\n\n" + lines(),
     "comments": "# made today\n" + lines().replace("\n2.0", "\n# 9,9\n\n  \n2.0") + "# end\n",
+    "long preamble": "".join(f"# setting {n}\n" for n in range(1000)) + lines(),
     "savetxt": "# x y\n" + lines(" ", header=None),
     "savetxt with commas": "# x,y\n" + lines(header=None),
     "units row": lines().replace("y\n", "y\ns,mm\n"),
@@ -122,6 +123,17 @@ def test_aligned_names_may_hold_spaces(tmp_path):
 def test_an_accent_or_a_decimal_comma_may_come_late(tmp_path):
     content = "x;y;note\n" + "1;2;plain text here\n" * 70_000 + "1,234;0,5;é\n3,5;2;\n"
     np.testing.assert_array_equal(read(tmp_path, content.encode("cp1252"))[1][-2:], [[1.234, 0.5], [3.5, 2]])
+
+
+@pytest.mark.parametrize("missing", ["", "NA"])
+def test_a_column_may_start_late(tmp_path, missing):
+    late = "".join(f"{n},{n}.5\n" for n in range(500))
+    _, values, notes = read(tmp_path, "a,b\n" + f"7,{missing}\n" * 500 + late)
+    assert (values[-1].tolist(), notes[0][:17]) == ([499, 499.5], "500 rows left out")
+
+
+def test_numbers_above_the_table_are_not_dropped_in_silence(tmp_path):
+    assert "3 lines of numbers above" in read(tmp_path, "1\n2\n3\n" + lines())[2][0]
 
 
 def test_unusable_rows_are_kept_counted_and_explained(tmp_path):
@@ -214,6 +226,11 @@ def test_any_date_format_can_be_given(tmp_path):
         (np.random.default_rng(0).bytes(3000), "binary"),
         (np.arange(500.0).tobytes(), "binary"),
         (lines() + "7.5", "cut short"),
+        (lines() + "7.5,", "cut short"),
+        ("x,y,site\n1,20,a\n3,40,b\n5,6", "cut short"),
+        ('x,y,note\n1,2,"open\n3,4,a\n5,6,b\n7,8,c\n', "quotation mark"),
+        ('x,y,note\n0,0,a\n1,2,"open\n3,4,a\n5,6,2" pipe\n7,8,c\n', "quotation mark"),
+        ("1," * 3000, "columns"),
         (lines() + '7.5,"3', "cut short"),
         (lines().replace("-2.75", '"-2.75'), "quotation mark"),
         (gzip.compress(lines().encode())[:-12], "cut short"),

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Delimited:
     layout: layouts.Layout
     query: str
     notes: list[str]
+    stray_quote_query: str | None  # Finds in the view `cells` a row that has swallowed others.
 
 
 def open_delimited(source: Path, name: str, delimiter: str | None) -> Delimited:
@@ -43,7 +45,14 @@ def open_delimited(source: Path, name: str, delimiter: str | None) -> Delimited:
             block = text.read(BLOCK_CHARACTERS) + text.readline()
     source.unlink()
     notes = _cut_footer(body, name, layout, separator)
-    return Delimited(layout, _query(body, layout, separator, bool(quotes)), notes)
+    if layout.unused_lines > 1:
+        notes.append(f"{layout.unused_lines} lines of numbers above the table do not match it, and are not used.")
+    return Delimited(
+        layout,
+        _query(body, layout, separator, bool(quotes)),
+        notes,
+        _swallowed_rows(layout, separator) if quotes else None,
+    )
 
 
 def _cut_footer(body: Path, name: str, layout: layouts.Layout, separator: str) -> list[str]:
@@ -61,7 +70,7 @@ def _cut_footer(body: Path, name: str, layout: layouts.Layout, separator: str) -
         row = next(layouts.split(text, separator), (0, []))[1]
         is_comment = layout.has_comments and layouts.is_comment(row)
         if any(map(holds_value, row)) and not is_comment and not (has_totals and layouts.is_total(row)):
-            if not text.endswith("\n") and (len(row) < needed or text.count('"') % 2 > (text[-1] == '"')):
+            if not text.endswith("\n") and _is_cut(text, row, layout):
                 raise InputError(
                     f"{name} seems to be cut short: it stops inside a row, at {text[:60]!r}. "
                     "Copy or export it again, or delete that line."
@@ -73,6 +82,28 @@ def _cut_footer(body: Path, name: str, layout: layouts.Layout, separator: str) -
             notes.append(f"The row {next(filter(None, row))!r} below the table is not used.")
         os.truncate(body, body.stat().st_size - len(line))
     return notes[::-1]
+
+
+def _is_cut(line: str, row: layouts.Row, layout: layouts.Layout) -> bool:
+    """Whether a last line stops inside quotes, or has fewer filled cells than any of the first rows."""
+
+    def reach(cells: layouts.Row) -> int:
+        return max((place for place, cell in enumerate(cells) if cell), default=0)
+
+    is_open = line.count('"') % 2 == 1 and not line.endswith('"')
+    return is_open or reach(row) < min(map(reach, layout.sample[:-1]), default=0)
+
+
+def _swallowed_rows(layout: layouts.Layout, separator: str) -> str:
+    """SQL for a cell that holds whole rows, as the one after a stray quotation mark does."""
+    mark, kinds = re.escape(separator), layouts.column_kinds(layout.sample, len(layout.names))
+    kinds = kinds[: max((place for place, kind in enumerate(kinds) if kind[0] not in (TEXT, EMPTY)), default=0) + 1]
+    patterns = [f"[^{mark}\n]*" if kind in (TEXT, EMPTY) else f" ?[-+.]?[0-9][^{mark}\n]*" for kind, _ in kinds]
+    cells = ", ".join(f"c{place}" for place in range(len(layout.names)))
+    joined = f"SELECT concat_ws({quote(separator)}, {cells}) AS line FROM cells"
+    pattern = quote(f"\n{mark.join(patterns)}({mark}[^\n]*)?(\n|$)")
+    within = " OR ".join(f"regexp_matches(c{place}, {pattern})" for place in range(len(layout.names)))
+    return f"SELECT line FROM ({joined} WHERE contains(concat({cells}), chr(10)) AND ({within})) LIMIT 1"
 
 
 def _query(body: Path, layout: layouts.Layout, separator: str, has_quotes: bool) -> str:

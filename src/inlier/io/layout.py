@@ -14,8 +14,10 @@ from inlier.io.cells import EMPTY, TEXT, classify, holds_value
 SPACES, WIDE_SPACES = " ", "  "
 # The likelier wins a tie. Spaces count for less, because they also split text such as "run 12".
 DELIMITERS = {";": 1.0, "\t": 1.0, "|": 1.0, ",": 1.0, SPACES: 0.6, WIDE_SPACES: 0.6}
+MOST_COLUMNS = 2_500
 SAMPLE_ROWS = 300
-SAMPLE_CELLS = 6_000
+SURVEYED_LINES = 3_000
+SAMPLE_CELLS, LEAST_SAMPLE_ROWS = 2_000, 40
 COMMENT = r"^\s*(#+|%+|//)"
 TOTALS = re.compile(
     r"(?i)\W*((grand |sub)?totals?|totale?|sum|summe|somme|gesamt|mean|average|avg|median|std|sd|stdev|min|max)\W*"
@@ -38,6 +40,8 @@ class Layout:
     sample: list[Row]
     has_header: bool
     has_comments: bool
+    digits: int  # In the values of the last rows surveyed: the more, the better this delimiter splits them.
+    unused_lines: int  # Above the table, and nothing but numbers.
 
 
 def squeeze(text: str, delimiter: str) -> tuple[str, str]:
@@ -86,13 +90,17 @@ def find_layout(text: str, name: str, delimiter: str | None) -> Layout:
         raise InputError(f"{name} seems to be JSON, XML or HTML, not a table. Export it as CSV.")
     declared = re.match(r'"?sep=(.)"?\n', text)
     delimiter = delimiter or (declared[1] if declared else None)
+    first = text[: text.find("\n")]
+    if max(first.count(mark) for mark in ",;\t|") >= MOST_COLUMNS or len(first.split()) > 2 * MOST_COLUMNS:
+        raise InputError(f"{name} has over {MOST_COLUMNS:,} columns. A table needs one observation in each row.")
     scored = []
     for candidate, weight in ({delimiter: 1.0} if delimiter else DELIMITERS).items():
         if (layout := _lay_out(text, candidate)) is not None:
             width = len(layout.names)
-            digits = sum(len(cell) for row in layout.sample for cell in row[:width] if holds_value(cell))
             # Under "x,y", the line 1,5 is two cells; under "x;y", 1,5;2,5 is two and not three.
-            scored.append((weight * digits * (1 if layout.has_header else 0.5) * (1 if width > 1 else 0.3), layout))
+            scored.append(
+                (weight * layout.digits * (1 if layout.has_header else 0.5) * (1 if width > 1 else 0.3), layout)
+            )
     if not scored:
         raise InputError(
             f"{name} has no rows of numbers. Check that it is the right file; "
@@ -105,10 +113,9 @@ def find_layout(text: str, name: str, delimiter: str | None) -> Layout:
 
 
 def _lay_out(text: str, delimiter: str) -> Layout | None:
-    lines = list(islice(split(text, delimiter), SAMPLE_ROWS))
-    widest = max((len(row) for _, row in lines), default=1)
-    lines = lines[: max(SAMPLE_CELLS // max(widest, 1), SAMPLE_ROWS // 3)]
-    valued = [row for _, row in lines if any(map(holds_value, row))]
+    lines = list(islice(split(text, delimiter), SURVEYED_LINES))
+    count = max(SAMPLE_CELLS // max([1, *(len(row) for _, row in lines)]), LEAST_SAMPLE_ROWS)
+    valued = list(islice((row for _, row in reversed(lines) if any(map(holds_value, row))), count))[::-1]
     # Where every row starts with #, that is a label or a colour.
     has_comments = not all(re.fullmatch(r"#\w+", row[0]) for row in valued[len(valued) // 2 :])
     valued = [row for row in valued if not (has_comments and is_comment(row))]
@@ -127,8 +134,10 @@ def _lay_out(text: str, delimiter: str) -> Layout | None:
     has_row_names = kinds[0][0] == TEXT or counts_rows([row[0] for row in late])
     aligned = text.split("\n", rows[first][0])[rows[first - 1][0]] if first and delimiter == SPACES else ""
     names, first = _find_header([row for _, row in rows[:first]], kinds, has_row_names, aligned)
-    sample = [row for _, row in rows[first:] if not (has_comments and is_comment(row))]
-    return Layout(delimiter, names or [""] * width, rows[first][0], sample, bool(names), has_comments)
+    sample = [row for _, row in rows[first : first + SAMPLE_ROWS] if not (has_comments and is_comment(row))]
+    digits = sum(len(cell) for _, row in rows[first:][-LEAST_SAMPLE_ROWS:] for cell in row[:width] if holds_value(cell))
+    unused = sum(all(map(holds_value, filter(None, row))) for _, row in rows[: max(first - 1, 0)])
+    return Layout(delimiter, names or [""] * width, rows[first][0], sample, bool(names), has_comments, digits, unused)
 
 
 def counts_rows(cells: Sequence[str]) -> bool:

@@ -13,11 +13,11 @@ import numpy as np
 
 from inlier.errors import InputError
 from inlier.io import sources
-from inlier.io.cells import CLOCK, DATE, NUMBER, quote
+from inlier.io.cells import CLOCK, DATE, EMPTY, NUMBER, classify, quote
 from inlier.io.columns import Column, printable
 from inlier.io.dates import SERIAL_DAYS, are_serials, count_matches
 from inlier.io.delimited import open_delimited
-from inlier.io.layout import SAMPLE_ROWS, column_kinds
+from inlier.io.layout import MOST_COLUMNS, SAMPLE_ROWS, column_kinds
 from inlier.io.output import PathLike
 from inlier.io.points import is_cloud_file, read_points
 from inlier.io.table import Table
@@ -120,6 +120,10 @@ def _load_text(table: Table, text: Path, delimiter: str | None) -> None:
         table.delimiter = opened.layout.delimiter
     with table.querying():
         table.database.execute(f"CREATE VIEW cells AS {opened.query}")
+        swallowed = opened.stray_quote_query and table.database.sql(opened.stray_quote_query).fetchall()
+    if swallowed:
+        line = swallowed[0][0].partition("\n")[0][:60]
+        raise InputError(f"In {table.name}, a quotation mark in the row {line!r} is not closed. Close or remove it.")
     table.columns = _describe(table, opened.layout.names, {})
 
 
@@ -135,6 +139,8 @@ def _load_array(table: Table, source: Path) -> None:
         names = [""] * len(parts)
     else:
         raise InputError(f"{table.name} holds an array of shape {array.shape}. A table needs (rows, columns).")
+    if len(parts) > MOST_COLUMNS:
+        raise InputError(f"{table.name} has shape {array.shape}. A table needs one observation in each row.")
     if any(part.ndim != 1 or part.dtype.kind not in "biufU" for part in parts):
         raise InputError(f"{table.name} holds values of type {array.dtype}. A table needs real numbers.")
     _load_columns(table, parts, names)
@@ -175,6 +181,10 @@ def _describe(table: Table, names: list[str], typed_kinds: dict[int, str]) -> li
     for index, name in enumerate(map(printable, names)):
         sample = [row[index] for row in rows]
         is_typed = index in typed_kinds
+        if name and not is_typed and len(rows) == SAMPLE_ROWS and not any(classify(c)[0] != EMPTY for c in sample):
+            later = f"SELECT trim(c{index}) FROM cells WHERE regexp_matches(c{index}, '[0-9]') LIMIT {SAMPLE_ROWS}"
+            with table.querying():  # A sensor may be switched on late.
+                sample = [row[0] for row in table.database.sql(later).fetchall()] or sample
         kind, unit = (typed_kinds[index], "") if is_typed else column_kinds([[cell] for cell in sample], 1)[0]
         if kind == NUMBER and are_serials(name, sample):
             kind, unit = DATE, SERIAL_DAYS

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,6 +15,7 @@ from inlier.errors import InputError
 from inlier.io import cells, dates
 from inlier.io.cells import CLOCK, DATE, NUMBER, TEXT, quote
 from inlier.io.columns import Column, default_columns, find_column, listing, named_columns, printable
+from inlier.io.layout import SAMPLE_ROWS
 
 MOST_ROWS_NAMED = 5
 
@@ -139,24 +141,25 @@ class Table:
 
     def decimal_mark(self, column: Column) -> str:
         """The decimal mark of a column: as given, as its numbers show, or as the other columns show."""
-        shown = (
-            cells.shown_mark(cells.bare(cell, each.unit) for each in group for cell in each.sample)
-            for group in ([column], [each for each in self.columns if each.kind == NUMBER and not each.is_typed])
-        )
-        return self._decimal or next(filter(None, shown), None) or self._mark_in_whole(column)
+        return self._decimal or _shown_mark([column]) or self._common_mark or self._mark_in_whole(column)
 
-    def stored_sql(self, column: Column) -> str:
-        """SQL for a column in a format that has types: its values if all can be read, or else its text."""
-        cell = f"c{column.index}"
-        if column.kind != DATE and (column.is_typed or column.kind != NUMBER):
-            return cell
-        try:
-            value = self._value_sql(column)
-        except InputError:
-            return cell  # Ambiguous, but not used in the fit.
-        if self._row(f"SELECT 1 FROM cells WHERE {value} IS NULL AND NOT {_missing_sql(column)} LIMIT 1"):
-            return cell
-        return f"make_timestamp(round({value} * 1e6)::BIGINT)" if column.kind == DATE else value
+    @cached_property
+    def _common_mark(self) -> str | None:
+        return _shown_mark([column for column in self.columns if column.kind == NUMBER and not column.is_typed])
+
+    def stored_sql(self) -> list[str]:
+        """SQL for each column in a format that has types: its values if all can be read, or else its text."""
+        stored, values = [f"c{column.index}" for column in self.columns], {}
+        for column in self.columns:
+            if column.kind == DATE or (column.kind == NUMBER and not column.is_typed):
+                with suppress(InputError):  # Ambiguous, but not used in the fit.
+                    values[column] = self._value_sql(column)
+        tests = [f"bool_or({value} IS NULL AND NOT {_missing_sql(column)})" for column, value in values.items()]
+        unread = self._row(f"SELECT {', '.join(tests)} FROM cells") if tests else ()
+        for (column, value), has_text in zip(values.items(), unread, strict=True):
+            if not has_text:
+                stored[column.index] = f"make_timestamp(round({value} * 1e6)::BIGINT)" if column.kind == DATE else value
+        return stored
 
     @contextmanager
     def querying(self) -> Iterator[None]:
@@ -199,6 +202,8 @@ class Table:
 
     def _mark_in_whole(self, column: Column) -> str:
         """Search the whole column for a number that settles its mark, and refuse to guess if one is needed."""
+        if len(column.sample) < SAMPLE_ROWS and not any("," in cell or "." in cell for cell in column.sample):
+            return "."  # The sample is the whole column.
         cell, either = f"c{column.index}", quote(cells.EITHER_MARK)
         marked = f"SELECT {cells.bare_sql(cell, column.unit)} AS t FROM cells WHERE contains({cell}, ',')"
         clear = f"{marked} OR contains({cell}, '.')"
@@ -259,13 +264,13 @@ class Table:
         notes += _left_out(fresh & np.isinf(values), f"{column.name} is infinite")
         if (unread & fresh).any():
             example = self.cells_at([column], np.flatnonzero(unread & fresh)[:1])[0][0]
-            if example.count("\n") > 1 or ("\n" in example and unread[-1]):
-                raise InputError(
-                    f"{self.name} has a quotation mark that is never closed, before {example[:30]!r}. Remove it."
-                )
             kind = {DATE: "a date", CLOCK: "a time"}.get(column.kind, "a number")
             notes += _left_out(fresh & unread, f"{column.name} is not {kind}, as in {example[:40]!r}")
         return notes
+
+
+def _shown_mark(columns: list[Column]) -> str | None:
+    return cells.shown_mark(cells.bare(cell, column.unit) for column in columns for cell in column.sample)
 
 
 def _text_sql(column: Column) -> str:

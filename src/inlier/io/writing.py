@@ -73,9 +73,10 @@ def write_table(
             if suffix in DELIMITERS:
                 _write_delimited(database, draft, rows, fields, names, DELIMITERS[suffix], beside)
                 return
+            stored = beside.stored_sql() if beside else []
             for column in own:
                 if beside and fields[column.index] not in replaced:
-                    fields[column.index] = beside.stored_sql(column)
+                    fields[column.index] = stored[column.index]
             if suffix == ".xlsx":
                 _write_workbook(database.sql(f"SELECT {', '.join(fields)} FROM {rows}"), draft, names)
             else:
