@@ -115,6 +115,15 @@ def test_names_survive_their_code_page(tmp_path, header, encoding):
     assert read(tmp_path, lines(";", header).encode(encoding))[0] == list(header)
 
 
+def test_numbers_may_be_names(tmp_path):
+    for content, names in [
+        (each_row("a,{},{}", "site,2019,2020"), ["2019", "2020"]),
+        (each_row("{n},{},{}", ",0,1"), ["0", "1"]),
+    ]:
+        found, values, _ = read(tmp_path, content)
+        assert (found, values.tolist()) == (names, VALUES.tolist())
+
+
 def test_aligned_names_may_hold_spaces(tmp_path):
     assert read(tmp_path, each_row("{} {}", "time (s) length (mm)"))[0] == ["time (s)", "length (mm)"]
     assert read(tmp_path, each_row("{} {}", "wall time   arm length"))[0] == ["wall time", "arm length"]

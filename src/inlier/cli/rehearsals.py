@@ -83,10 +83,12 @@ def _register() -> Jobs:
 
 def _images() -> Jobs:
     cv2 = require("cv2", "images")
-    texture = np.random.default_rng(0).integers(0, 256, (40, 80, 3), np.uint8)
-    scene = cv2.resize(texture, (640, 320), interpolation=cv2.INTER_CUBIC)
-    yield partial(inlier.images.stitch, [scene[:, :400], scene[:, 240:]])
-    yield partial(inlier.images.locate, scene[80:240, 200:400], scene)
+    wall = cv2.resize(np.random.default_rng(0).integers(0, 256, (20, 90, 3), np.uint8), None, fx=8, fy=8)
+    yield partial(inlier.images.stitch, [wall[:, left : left + 200] for left in range(0, 500, 60)], crop=True)
+    yield partial(inlier.images.locate, wall[:100, :100], wall)
+    disc = cv2.circle(128 + wall[:, :160, 0] // 16, (80, 80), 25, 20, cv2.FILLED, cv2.LINE_AA)
+    for detect in (inlier.images.pupil, inlier.images.circles, inlier.images.lanes, inlier.images.contours):
+        yield partial(detect, disc)
 
 
 _APPLICATIONS = {"methods": _methods, "segment": _segment, "track": _track, "register": _register, "images": _images}

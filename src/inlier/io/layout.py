@@ -129,8 +129,8 @@ def _lay_out(text: str, delimiter: str) -> Layout | None:
     first = next((i for i, (_, row) in enumerate(rows) if _is_data(row, kinds, has_comments)), None)
     if first is None:
         return None
-    if rows[first][1] == ["", *map(str, range(width - 1))] and first + 1 < len(rows):
-        first += 1  # pandas numbers the columns that have no name.
+    if first + 1 < len(rows) and _are_numbered_names(rows[first][1], rows[first + 1][1]):
+        first += 1
     has_row_names = kinds[0][0] == TEXT or counts_rows([row[0] for row in late])
     aligned = text.split("\n", rows[first][0])[rows[first - 1][0]] if first and delimiter == SPACES else ""
     names, first = _find_header([row for _, row in rows[:first]], kinds, has_row_names, aligned)
@@ -138,6 +138,16 @@ def _lay_out(text: str, delimiter: str) -> Layout | None:
     digits = sum(len(cell) for _, row in rows[first:][-LEAST_SAMPLE_ROWS:] for cell in row[:width] if holds_value(cell))
     unused = sum(all(map(holds_value, filter(None, row))) for _, row in rows[: max(first - 1, 0)])
     return Layout(delimiter, names or [""] * width, rows[first][0], sample, bool(names), has_comments, digits, unused)
+
+
+def _are_numbered_names(row: Row, below: Row) -> bool:
+    """Whether a row of numbers is a header: pandas' for columns with no name, or years over other values."""
+
+    def years(cells: Row) -> list[bool]:
+        return [bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in cells if holds_value(cell)]
+
+    is_years = len(years(row)) > 1 and all(years(row)) and not any(years(below)) and not holds_value(row[0])
+    return is_years or row == ["", *map(str, range(len(row) - 1))]
 
 
 def counts_rows(cells: Sequence[str]) -> bool:
