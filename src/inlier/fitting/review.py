@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from inlier.fitting.losses import fit_least_squares
 from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
 
-LEAST_ROWS_TO_RETRY = 100  # With fewer, the first search has seen all that there is.
 NEARBY = 3.0  # In thresholds.
 SHARPER = 6.0  # A wrong model takes its own error for noise, so its threshold is too wide by about this much.
 
@@ -34,7 +32,7 @@ class Review:
 
     def conclude(self) -> Fit[Any]:
         try:
-            first = self._search()
+            first = self._method(self.request)
         except NoFit:
             if rescued := self.request.model.review(None, self):
                 return rescued
@@ -44,19 +42,6 @@ class Review:
         final.trials = first.trials
         final.warnings[:0] = [warning for warning in first.warnings if warning not in final.warnings]
         return final
-
-    def _search(self) -> Fit[Any]:
-        """A search that stopped early for the sake of a model that was then refused has not ruled out a good one."""
-        try:
-            return self._method(self.request)
-        except NoFit as refusal:
-            best, request = refusal.best, copy.copy(self.request)
-            if best is None or request.rows < LEAST_ROWS_TO_RETRY or 2 * best.trials > request.geometry.max_trials:
-                raise
-            request.seed += 1
-            with suppress(NoFit):
-                return self._method(request)
-            raise
 
     def _search_nearby(self, fit: Fit[Any]) -> Fit[Any]:
         """A search that ran out may hold most inliers and still be wrong. Near its model, clean samples are common."""
