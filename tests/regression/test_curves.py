@@ -278,3 +278,12 @@ def test_the_tapes_exponential_is_numpys_over_the_whole_range():
         expected = np.exp(x)
     found = -inlier.Curve([1.0], "exp(a*x)").residuals(x, 0 * x)
     np.testing.assert_allclose(found, expected, rtol=2.3e-16, atol=5e-324)
+
+
+def test_a_curve_is_found_among_four_times_as_many_outliers():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(20):
+        x = rng.uniform(0, 10, 200)
+        y = np.append(rng.uniform(0, 7, 160), rng.normal(decay(x, 5, 2, 1), 0.05)[160:])
+        found += np.abs(inlier.fit("curve", x, y, function=decay, start=[1, 1, 0]).params - [5, 2, 1]).max() < 0.3
+    assert found >= 19

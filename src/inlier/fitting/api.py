@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.engine.model import Configured, Model
-from inlier.errors import InputError
+from inlier.errors import InputError, NoFit
 from inlier.fitting.automatic import fit_auto
 from inlier.fitting.losses import M_LOSSES, fit_least_squares, fit_m_estimator
 from inlier.fitting.orthogonal import Orthogonal
@@ -22,6 +22,7 @@ from inlier.fitting.routes import ROUTES
 M = TypeVar("M", bound=Model)
 Method = Callable[[Request], Fit[Any]]
 
+LARGEST_SAFE_VALUE = 1e100
 METHODS: dict[str, Method] = {
     "auto": fit_auto,
     "ls": fit_least_squares,
@@ -106,4 +107,12 @@ def fit(
 
 def run_method(request: Request, method: str | Method) -> Fit[Any]:
     run = resolve_method(method)
-    return ROUTES[route](request, method, run) if (route := request.model.route) else run(request)
+    try:
+        return ROUTES[route](request, method, run) if (route := request.model.route) else run(request)
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        if not np.abs(request.table[np.isfinite(request.table)]).max(initial=0.0) > LARGEST_SAFE_VALUE:
+            raise
+        raise NoFit(
+            f"These data hold values beyond {LARGEST_SAFE_VALUE:g}, which overflow under this method. "
+            "Rescale them, or set codes for missing values to NaN."
+        ) from error

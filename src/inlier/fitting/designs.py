@@ -53,7 +53,8 @@ def fit_design(request: Request, method: Any, run: Method) -> Fit[Any]:
     fit = _run(request, run)
     # The engine's Gram matrix cannot be relied on to show that several columns are dependent.
     if (fit.warnings or request.geometry.split > 1) and not isinstance(fit.uncertainty, KnownSpread):
-        return _shorten(request, fit)
+        with np.errstate(all="ignore"):  # An overflow shows in the coefficients, and is refused there.
+            return _shorten(request, fit)
     return fit
 
 

@@ -34,7 +34,7 @@ SCOUTING_ROUNDS, SCOUTING_TOLERANCE = 60, 1e-5
 DAMPINGS = (1.0, 0.0)  # For the first step. A cautious one more often ends in the minimum that the start was meant for.
 NEARLY_EXACT = 1e-10  # In extents: noise below this is blurred by the rounding of the function's values.
 FIRST_ROWS, MOST_VARIANTS = 512, 24
-SOUND_BONUS = 0.1  # In nats for each row.
+MOST_FALSE_ALARMS = 0.1
 STALLED = 1e-3  # In variances of the noise: a descent that stops with more to gain has met a wall, not a minimum.
 
 
@@ -59,19 +59,28 @@ def fit_nonlinear(request: Request, method: Any, run: Callable[[Request], Fit[An
     else:
         if getattr(run, "name", None) == "tls":
             _descend_to_least_squares(request, problem)
+            fit = _run_from(request, run, [_vector(problem)])
         else:
-            _descend_robustly(request, problem)
-        request.vector, request.has_start = problem.view(problem.job.vector, problem.job.size).copy(), True
-        fit = run(request)
+            fit = _run_from(request, run, _descend_robustly(request, problem))
         _require_minimum(request, problem, fit)
     return fit if _form(request).bounds is None else _note_bounds(fit, _form(request))
 
 
 def aim(request: Request) -> None:
     """Give a request a vector near its data, from which the samples of a search can be solved."""
-    problem = load_all_rows(request)
-    _descend_robustly(request, problem)
-    request.vector = problem.view(problem.job.vector, problem.job.size).copy()
+    anchor = _descend_robustly(request, load_all_rows(request))[0]
+    request.vector = np.concatenate([anchor, request.vector[len(anchor) :]])
+
+
+def _run_from(request: Request, run: Callable[[Request], Fit[Any]], anchors: list[Array]) -> Fit[Any]:
+    """Samples are solved from the start, so where chance explains the result, another start may do better."""
+    fits, request.has_start = [], True
+    for anchor in anchors:
+        request.vector = np.concatenate([anchor, request.vector[len(anchor) :]])
+        fits.append(run(request))
+        if (fits[-1].false_alarms or 0.0) < MOST_FALSE_ALARMS:
+            return fits[-1]
+    return fits[0]
 
 
 def _form(request: Request) -> Any:
@@ -209,9 +218,9 @@ def _measure_finely(request: Request, problem: Problem) -> None:
         problem.job.cost = cost if cost < 4 * problem.job.cost else problem.job.cost
 
 
-def _descend_robustly(request: Request, problem: Problem) -> None:
-    """Leave a vector near the structure, for the method to begin from."""
-    job, ends = problem.job, []
+def _descend_robustly(request: Request, problem: Problem) -> list[Array]:
+    """A vector near the structure for the method to begin from, and then the first start as it was."""
+    job, starts, ends = problem.job, [], []
     focus(job, WORKING_ROWS)
     squared = problem.view(job.squared, job.count)
 
@@ -222,21 +231,20 @@ def _descend_robustly(request: Request, problem: Problem) -> None:
             job.cutoff = M_LOSSES["cauchy"][1] * max(median_scale(squared, 1), job.rounding)
             has_converged = minimise_from(job, CAUCHY, DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS // 3)
         is_sound = has_converged and job.rank == job.free and squared.max() < FAR
+        starts.append(start.copy())
         ends.append((_vector(problem).copy(), squared.copy(), is_sound))
 
     if request.has_start:
         descend(_given(request))
         descend(_attempt(problem, _given(request), DAMPINGS[0], SCOUTING_TOLERANCE, SCOUTING_ROUNDS).vector)
-    if not (ends and all(is_sound for _, _, is_sound in ends[:1])):
+    if not (ends and ends[0][2]):
         for start in _starts(request, True):
             descend(start)
     scale = max(min(median_scale(squares, 1) for _, squares, _ in ends), 1e3 * job.rounding)
     if not scale * scale < FAR / 10:
         raise _failure(request, ends[0][0], "the function is not finite for most rows")
-    # From a degenerate vector no sample could be solved, so a sound one may be a little worse.
-    best = min(ends, key=lambda end: np.log(end[1] + scale * scale).mean() - SOUND_BONUS * end[2])
-    _vector(problem)[:] = _form(request).tidy(best[0])
-    focus(job, job.held)
+    best = min(ends, key=lambda end: np.log(end[1] + scale * scale).sum() - end[2])
+    return [_form(request).tidy(best[0]), starts[0]]
 
 
 def _require_minimum(request: Request, problem: Problem, fit: Fit[Any]) -> None:

@@ -139,6 +139,8 @@ def _fit_design(request: Request, usable: Any, errors: Array, is_known: bool) ->
     )
     slopes = surface.slopes(np.empty(0), table[:-1]).T
     targets = np.transpose([table[-1], *_straight_fits(design, table, errors)])
+    if not (np.isfinite(slopes).all() and np.isfinite(targets).all()):
+        raise _not_converged(request)
     solutions = [_solve(surface, table, errors, start) for start in np.linalg.lstsq(slopes, targets)[0].T]
     if not any(solutions):
         raise _not_converged(request)

@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -128,13 +128,13 @@ def fit_smoother(request: Request, method: Any, run: Any) -> Fit[Any]:
     rejects = name in ("auto", "tukey", "mm")
     if not rejects:
         refuse_threshold(request, name)
-    usable, model_class = request.usable(), request.model
+    usable, model_class = request.usable(), cast(Any, request.model)
     if usable.sum() < request.geometry.sample_size:
         raise request.too_few_rows(int(usable.sum()))
     reached = _within_reach(request, usable)
     smoother = model_class.smoother(
         np.clip(request.table[:, reached], -1e100, 1e100), len(request.arrays), **request.options
-    )  # type: ignore[attr-defined]
+    )
     weights = np.ones(request.rows) if request.weights is None else request.weights
     if quantile and quantile.q != 0.5 and len(smoother.values.T) > 1:
         raise InputError('A curve through points has only the quantile "l1".')

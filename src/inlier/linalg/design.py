@@ -100,8 +100,12 @@ class Design:
         if not len(self.factors.null):
             return local
         orthonormal, upper = self._raw_null
+        if not upper.diagonal().all():  # The raw coefficients have underflowed, so all have the same norm.
+            return local
         for _ in range(2):  # Columns of very different sizes leave the first pass short.
-            local = local - solve_triangular(upper, (self.raw(local) @ orthonormal).T).T @ self.factors.null
+            with np.errstate(all="ignore"):
+                moves = solve_triangular(upper, (self.raw(local) @ orthonormal).T, check_finite=False)
+                local = local - moves.T @ self.factors.null
         return local
 
     def dependent_terms(self) -> NDArray[np.intp]:
