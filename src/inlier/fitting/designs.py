@@ -65,6 +65,11 @@ def _run(request: Request, run: Method) -> Fit[Any]:
     return fit
 
 
+def _require_finite(request: Request, params: Array) -> None:
+    if not np.isfinite(params).all():
+        raise NoFit(f"The coefficients of this {request.model.name} are too large for a float. Rescale the data.")
+
+
 def design_result(
     request: Request,
     design: Design,
@@ -76,8 +81,7 @@ def design_result(
     threshold: float = math.inf,
 ) -> Fit[Any]:
     """The `Fit` of local and raw coefficients. `spread.T @ spread` is the covariance of the local ones."""
-    if not np.isfinite(coef[1]).all():
-        raise NoFit(f"The coefficients of this {request.model.name} are too large for a float. Rescale the data.")
+    _require_finite(request, coef[1])
     model = model_of(request).from_terms(design, *coef)
     geometry, vector, _ = model.encode(*request.arrays)
     residuals, inliers = request.label(geometry, vector, threshold)
@@ -118,6 +122,7 @@ def _least_squares(request: Request, design: Design, method: str) -> Fit[Any]:
 def _shorten(request: Request, fit: Fit[Any]) -> Fit[Any]:
     """Where the inliers leave a combination of the coefficients open, take the solution of least norm."""
     model_class = model_of(request)
+    _require_finite(request, fit.params)
     if UNDETERMINED not in fit.warnings:
         glance = np.flatnonzero(fit.inliers)
         glance = glance[:: len(glance) // (4 * request.geometry.free + GLANCE_ROWS) + 1]

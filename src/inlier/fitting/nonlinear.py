@@ -78,7 +78,7 @@ def _run_from(request: Request, run: Callable[[Request], Fit[Any]], anchors: lis
     for anchor in anchors:
         request.vector = np.concatenate([anchor, request.vector[len(anchor) :]])
         fits.append(run(request))
-        if (fits[-1].false_alarms or 0.0) < MOST_FALSE_ALARMS:
+        if (fits[-1].false_alarms or 0.0) < MOST_FALSE_ALARMS and UNDETERMINED not in fits[-1].warnings:
             return fits[-1]
     return fits[0]
 
