@@ -46,11 +46,12 @@ def _models(name: str) -> Jobs:
     widths = [width for width in USUAL_WIDTHS if width in TAKES[name].counts]
     if name == "curve":
         options, widths = {"function": "exponential"}, [2]
-    for width in widths[: 2 if model.family == "shape" else 3]:
+    for width in [width for width in widths if width <= 3] if model.family == "shape" else widths[:3]:
         yield partial(inlier.fit, model, *_rows(model, width), **options)
     for degree in (1, 3, 4) if name == "polynomial" else ():
         yield partial(inlier.fit, model, *_rows(model, 2), degree=degree)
-    yield partial(inlier.fit, model, *_rows(model, widths[0], PARTITION_ROWS + 1 if name == "linear" else 8), **options)
+    count = PARTITION_ROWS + 1 if name in ("linear", "cylinder") else 8  # Many rows, and few, have paths of their own.
+    yield partial(inlier.fit, model, *_rows(model, widths[0], count), **options)
 
 
 def _methods() -> Jobs:
