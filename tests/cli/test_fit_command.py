@@ -251,7 +251,7 @@ def test_completion(words, offered):
 
 
 def test_warmup_rehearses_a_part_and_refuses_a_cache_that_it_cannot_write(run, monkeypatch):
-    assert run("warmup", "linear", "line").stdout.startswith("Ready.")
+    assert run("warmup", "linear", "line", "methods", "filters").stdout.startswith("Ready.")
     assert 'Did you mean "circle"' in run("warmup", "circel", status=2).stderr
     monkeypatch.setenv("INLIER_CACHE", str(SAMPLE / "cache"))
     assert "INLIER_CACHE" in run("warmup", status=2).stderr

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,14 @@ def _track() -> Jobs:
         yield partial(inlier.track, np.arange(ROWS), np.random.default_rng(0).normal(size=(ROWS, width)).cumsum(axis=0))
 
 
+def _filters() -> Jobs:
+    bayes, readings = inlier.bayes, np.random.default_rng(0).normal(size=(20, 1))
+    linear = bayes.Motion([[1.0]], [[0.1]]), bayes.Sensor([[1.0]], [[0.1]])
+    curved = bayes.Motion(lambda x, action, dt: np.sin(x), [[0.1]]), bayes.Sensor(lambda x, context: x, [[0.1]])
+    for kind, system in product((bayes.Kalman, bayes.Unscented, bayes.Particle), (linear, curved)):
+        yield partial(kind(*system).filter, bayes.Gaussian([0.0], [[1.0]]), readings)
+
+
 def _register() -> Jobs:
     yield partial(inlier.clouds.register, _room(), _room()[::2] + 0.1)
 
@@ -92,4 +101,11 @@ def _images() -> Jobs:
         yield partial(detect, disc)
 
 
-_APPLICATIONS = {"methods": _methods, "segment": _segment, "track": _track, "register": _register, "images": _images}
+_APPLICATIONS = {
+    "methods": _methods,
+    "segment": _segment,
+    "track": _track,
+    "filters": _filters,
+    "register": _register,
+    "images": _images,
+}

@@ -6,7 +6,7 @@ from inlier.cli import shared
 from inlier.cli.model_options import TAKES, completing
 from inlier.errors import InputError
 
-PARTS = (*TAKES, "methods", "segment", "track", "register", "images")
+PARTS = (*TAKES, "methods", "segment", "track", "filters", "register", "images")
 
 
 @click.command(epilog="\b\nExamples:\n  inlier warmup\n  inlier warmup linear circle track")
@@ -14,8 +14,8 @@ PARTS = (*TAKES, "methods", "segment", "track", "register", "images")
 def command(parts: tuple[str, ...]) -> None:
     """Compile now, so that later commands start at once.
 
-    A PART is a model, or one of methods, segment, track, register and images. By default all are compiled, which
-    takes a few minutes. The code is kept in the user's cache folder, or in the folder that INLIER_CACHE names.
+    A PART is a model, or one of methods, segment, track, filters, register and images. By default all are compiled,
+    which takes a few minutes. The code is kept in the user's cache folder, or in the folder that INLIER_CACHE names.
     """
     from importlib.util import find_spec
 
