@@ -36,8 +36,10 @@ KEEP, CURVE_KEEP = 0.15, 0.12  # Nats that a surface and a curve must earn for e
 CURVE_EXTENTS, SURFACE_EXTENTS = 1.1, 2.0  # The price of choosing where on its model it lies, in logs of the rows.
 MERGE_STEPS, MEANS_STEPS = 3, 4
 # Touching parts stay apart only if they earn a share of their labels' entropy. The share is `ENTROPY` over the factor
-# by which the merge thickens the thinner part, at most `MOST_ENTROPY`.
-ENTROPY, MOST_ENTROPY = 1.6, 1.2
+# by which the merge thickens them, at most `MOST_ENTROPY`.
+ENTROPY, MOST_ENTROPY = 1.9, 1.2
+IN_SCAN = 0.4  # Of that share. In a scan, `seams` joins pieces later, with more rows to go by.
+THINNER_SHARE = 0.6  # Of the thinner part in that factor.
 FULL_CONTACT = 0.1  # The share of common neighbours at which two parts touch fully.
 COVER = 8.0  # Noise scales within which a merged model explains a row.
 MISFIT_PER_PARAMETER, LEAST_MISFIT = 2.0, 4.0  # Nats that a merge of parts that do not touch may lose.
@@ -100,12 +102,15 @@ def merge_margin(scene: Scene, first: Floats, second: Floats, union: Floats) -> 
         covered = _weighted_sum(scene, part, layer(scene, union, SQUARED), COVER**2 * union[VARIANCE])
         cover = min(cover, covered / part[SIZE])
     contact = min(border / (2 * min(a, b) * FULL_CONTACT), 1.0)
-    share = min(ENTROPY * math.sqrt(min(first[VARIANCE], second[VARIANCE]) / union[VARIANCE]), MOST_ENTROPY)
+    thinner, thicker = min(first[VARIANCE], second[VARIANCE]), max(first[VARIANCE], second[VARIANCE])
+    before = thinner**THINNER_SHARE * thicker ** (1 - THINNER_SHARE)
+    share = min(ENTROPY * math.sqrt(before / union[VARIANCE]), MOST_ENTROPY) * (IN_SCAN if scene.is_scan else 1.0)
     entropy = a * math.log1p(b / a) + b * math.log1p(a / b)
     # A model with freedom to spare can bend to two distant objects. The price that this saves is no evidence for it.
     misfit = MISFIT_PER_PARAMETER * job_at(int(union[JOB])).free + LEAST_MISFIT
     unearned = max(first[PRICE] + second[PRICE] - union[PRICE] - misfit, 0.0)
-    return share * entropy * cover * contact - unearned * (1 - contact)
+    # A merge that loses most of one part is a removal, and gets no help.
+    return share * entropy * max(2 * cover - 1, 0.0) * contact - unearned * (1 - contact)
 
 
 @stage(math=REORDERED)

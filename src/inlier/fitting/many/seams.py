@@ -17,7 +17,7 @@ NEIGHBOURS, LEAST_CONTACTS = 6, 12
 AGREEMENT, LEAST_AGREEING = 3.0, 0.72  # Noise scales within which this share of a seam's rows must fit both pieces.
 MOST_NOISE_RATIO = 3.0
 MOST_SLOPE = 0.1  # At which the smaller piece leaves the other's model, away from the seam.
-MOST_THICKENING = 6.0  # Of the pieces' own noise, which each must stay within.
+MOST_THICKENING = 9.0  # Of the pieces' own noise, which each must stay within.
 MEDIAN_RESIDUAL = 0.765  # Of Student's law, in its scales.
 PROBED_ROWS, SLOPE_ROWS = 512, 64
 

@@ -29,10 +29,9 @@ from inlier.fitting.many.thinness import is_thin
 Guess = tuple[int, Array]  # The kind of a model, and its raw vector.
 
 PATCH_SIZES = (1, 2, 4)
-REDRAWN_PATCHES = 2
+REDRAWN_PATCHES, REDRAWN_ROWS_PER_PATCH = 2, 40
 MOST_FAILURES = 3
 LEAST_GAIN, WORTH_A_ROUND = 1.0, 10.0  # Nats.
-WIDE_ROUNDS = 2
 CLEARANCE, CLEARANCE_IN_SCAN = 9.0, 5.0  # The least width of the fine kernel, in noise scales.
 PAIRS_PER_PART = 2
 
@@ -40,13 +39,14 @@ PAIRS_PER_PART = 2
 class Effort(NamedTuple):
     patches: int  # Of each size and model in a round, at least.
     rows_per_patch: float  # Unexplained rows.
+    wide_rounds: int
     rounds: int
     patience: int  # Rounds without progress after which the search ends.
     redraws: bool
 
 
-THOROUGH = Effort(24, 12.0, 10, 3, True)
-BRISK = Effort(8, 40.0, 3, 1, False)  # For a large table, where the next pass finds what this one leaves.
+THOROUGH = Effort(24, 12.0, 3, 10, 3, True)
+BRISK = Effort(8, 40.0, 2, 3, 1, False)  # For a large table, where the next pass finds what this one leaves.
 
 
 class Solution(NamedTuple):
@@ -88,7 +88,9 @@ class Search:
         count = self.scene.count
         self.sample.set_kernel(count / 4)
         nothing = self.settle(self.blank(0), 1)
-        parts = self.improve(self.try_guesses(nothing, guesses), WIDE_ROUNDS, 1).parts
+        parts = self.improve(
+            self.try_guesses(nothing, guesses), self.effort.wide_rounds, self.effort.wide_rounds - 1
+        ).parts
         solution = self.improve(
             self.prune(self.refocus(parts, CLEARANCE_IN_SCAN if self.scene.is_scan else CLEARANCE)),
             self.effort.rounds,
@@ -158,7 +160,7 @@ class Search:
             parts = np.concatenate([solution.parts, best[None]])
             self.layer(parts[:-1], MEMBER)[:] *= 1 - self.layer(best, MEMBER)
             trial = self.settle(parts, 4)
-            is_better = trial.score > solution.score + LEAST_GAIN
+            is_better = trial.score > solution.score + LEAST_GAIN and is_thin(self.scene, parts[-1])
             solution, patience = (trial, patience) if is_better else (solution, patience - 1)
             retire(self.scene, pool, gains, int(gains.argmax()), solution.density, is_better)
         return solution
@@ -168,8 +170,9 @@ class Search:
         index = 0
         for _ in range(len(solution.parts)):
             chance = self.merit * self.layer(solution.parts[index], MEMBER)
+            patches = max(REDRAWN_PATCHES, round(chance.sum() / REDRAWN_ROWS_PER_PATCH))
             rest = self.settle(np.delete(solution.parts, index, axis=0), 1)
-            trial = self.admit(rest, *self.candidates(chance, REDRAWN_PATCHES, rest.density), 1)
+            trial = self.admit(rest, *self.candidates(chance, patches, rest.density), 1)
             if len(trial.parts) > len(rest.parts) and trial.score > solution.score + LEAST_GAIN:
                 solution = trial
             else:

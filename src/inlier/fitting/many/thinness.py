@@ -7,14 +7,15 @@ import numpy as np
 from inlier.compiled import REORDERED, Floats, Indices, Matrix, floats_at, integers_at, singles_at, stage
 from inlier.engine.job import BLOCK, SHAPE, blocked
 from inlier.engine.layout import principal_axes
-from inlier.fitting.many.parts import JOB, MEMBER, SQUARED, VARIANCE, job_at, layer, measure_part, pick_members
+from inlier.fitting.many.parts import JOB, MEMBER, OWN, SQUARED, VARIANCE, job_at, layer, measure_part, pick_members
 from inlier.fitting.many.scene import Scene
 
 PROBES = 32
 THIN, STUBBY = 6.0, 2.2  # Radii of a structure, in noise scales.
 THIN_IN_SCAN = 10.0  # A thick slab would swallow the small surfaces that later passes are to find.
 SURROUNDINGS, CORE = 8.0, 3.0  # Radii in noise scales. The flanks reach twice as far as the core.
-CLEAR_FLANKS, MOST_FLANKS = 0.36, 0.55  # Their density, as a share of the core's.
+CLEAR_FLANKS, MOST_FLANKS = 0.36, 0.65  # Their density, as a share of the core's.
+EXPLAINED = 1.5  # A row to which the rest of the solution gives this density is another structure's.
 STOUT = 0.09  # A noise scale in kernel widths.
 CLUMPY_GROWTH = 1.4
 CROWD = 12  # Members within `SURROUNDINGS`, from which their shape can be told.
@@ -54,16 +55,21 @@ def _flank_density(scene: Scene, part: Floats, members: Indices) -> float:
     The denser side counts, since the rim of a filled region has an empty side too.
     """
     distances, squared = singles_at(scene.distances, (scene.count, scene.count)), layer(scene, part, SQUARED)
-    job, is_above = job_at(int(part[JOB])), np.empty(scene.count, np.bool_)
+    job, is_above, is_free = job_at(int(part[JOB])), np.empty(scene.count, np.bool_), np.empty(scene.count, np.bool_)
     measure_part(scene, part)
-    errors = blocked(job.errors, job.residual_size, job)
+    errors, own, member = (
+        blocked(job.errors, job.residual_size, job),
+        layer(scene, part, OWN),
+        layer(scene, part, MEMBER),
+    )
     for row in range(scene.count):
+        is_free[row] = own[row] * (1 - member[row]) <= EXPLAINED * member[row]
         is_above[row] = errors[row // BLOCK, 0, row % BLOCK] > 0
     core, flanks, above, bound = 1, 0, 0, CORE**2 * part[VARIANCE]
     for probe in range(0, len(members), 1 + len(members) // PROBES):
         around = distances[members[probe]]
         for row in range(scene.count):
-            is_abreast = (around[row] - squared[row] <= 4 * bound) & (row != members[probe])
+            is_abreast = (around[row] - squared[row] <= 4 * bound) & (row != members[probe]) & is_free[row]
             is_flank = is_abreast & (squared[row] >= bound) & (squared[row] < 4 * bound)
             core += is_abreast & (squared[row] < bound)
             flanks += is_flank
