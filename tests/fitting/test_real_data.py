@@ -24,6 +24,14 @@ def test_known_outliers(data, name, outliers, seed):
     assert table[~inlier.fit("linear", table[:, 1:-1], table[:, -1], seed=seed).inliers, 0].tolist() == outliers
 
 
+def test_one_doubtful_row_does_not_blow_up_the_error_bars(data):
+    stars = read(data / "tables" / "starsCYG.csv")
+    fit = inlier.fit("linear", stars[:, 1], stars[:, 2])
+    low, high = fit.interval()[1]
+    assert 0 < low < 2.05 < 3.0 < high < 6  # Least squares with and without the doubtful star 7.
+    assert not fit.warnings
+
+
 # Each limit is the best peer's mean error at its best threshold for the set, plus 5 % and 15 %.
 @pytest.mark.parametrize(("name", "limit"), [("homogr", 1.54), ("evd", 2.12)])
 def test_real_homographies(data, name, limit):

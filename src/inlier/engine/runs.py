@@ -12,6 +12,7 @@ from inlier.linalg.dense import rank_of
 
 LOOKED_AT = 2 * BLOCK
 LEAST_RUN = 3
+LEAST_STRETCH = 0.03  # Of the stretch that holds the middle 80 % of the rows.
 SMOOTH_SHARE = 0.3
 SPARSE_ROWS = 40  # With fewer, even a curve moves far from one row to the next.
 REJECTED_RUN_LEVEL, SIGN_RUN_LEVEL = 0.005, 0.002
@@ -37,8 +38,9 @@ def _find_positions(job: Job, positions: Floats) -> None:
 
 
 @stage
-def _surprising_run(errors: Floats, least: float, roughness: float, level: float) -> int:
+def _surprising_run(positions: Floats, errors: Floats, least: float, roughness: float, level: float) -> int:
     """The longest smooth run of errors beyond `least` on one side, if its chance under shuffling is below `level`."""
+    least_stretch = LEAST_STRETCH * (positions[len(positions) * 9 // 10] - positions[len(positions) // 10])
     for sign in (1.0, -1.0):
         total = length = longest = 0
         at_an_end = False
@@ -48,7 +50,8 @@ def _surprising_run(errors: Floats, least: float, roughness: float, level: float
             smooth = abs(errors[row] - errors[row - 1]) < roughness + SMOOTH_SHARE * abs(errors[row])
             length = (length + 1 if smooth or len(errors) < SPARSE_ROWS else 1) if beyond else 0
             total += beyond
-            if length > longest:
+            # Outliers in one cluster are not a run along the model.
+            if length > longest and positions[row] - positions[row + 1 - length] >= least_stretch:
                 longest, at_an_end = length, length == row + 1 or row == len(errors) - 1
         places = 2 if at_an_end else len(errors) - total + 1
         log_chance = math.log(places) + log_choose(total, longest) - log_choose(len(errors), longest)
@@ -64,12 +67,13 @@ def find_run(job: Job, boundary: float) -> None:
     if job.residual_size > 1 or not (is_line or job.family == REGRESSION):
         return
     count = min(job.count, LOOKED_AT)
-    positions, ordered = np.empty(count), np.empty(count)
+    positions, along, ordered = np.empty(count), np.empty(count), np.empty(count)
     _find_positions(job, positions)
     errors, root_weight = floats_at(job.errors, count), floats_at(job.root_weight, count)
     for row in range(count):
-        ordered[rank_of(positions, row)] = errors[row] * root_weight[row]
-    job.run_length = _surprising_run(ordered, boundary, boundary, REJECTED_RUN_LEVEL)
+        place = rank_of(positions, row)
+        along[place], ordered[place] = positions[row], errors[row] * root_weight[row]
+    job.run_length = _surprising_run(along, ordered, boundary, boundary, REJECTED_RUN_LEVEL)
     job.run_rejected = job.run_length > 0
     if not job.run_rejected:
-        job.run_length = _surprising_run(ordered, 2 * job.grid, boundary, SIGN_RUN_LEVEL)
+        job.run_length = _surprising_run(along, ordered, 2 * job.grid, boundary, SIGN_RUN_LEVEL)

@@ -16,6 +16,7 @@ from inlier.engine.requests import ask, reframe
 from inlier.engine.steps import find_limits
 
 LEAST_CURVATURE = 0.1  # Of the cost with fixed weights: moving weights may flatten it no further.
+ROWS_FOR_HALF_CURVATURE = 100
 PROBE = 1e-4  # In extents: how far a probing step moves the model, on average over the inliers.
 JUMP_RATIO = 10.0
 
@@ -69,7 +70,9 @@ class Uncertainty:
             normal = np.tril(problem.sums[SCALAR_SUMS:][: (free + 1) ** 2].reshape(free + 1, -1)[:free, :free])
             meat += problem.job.noise**2 * (np.eye(free) - whitener @ (normal + np.tril(normal, -1).T) @ whitener.T)
         values, vectors = np.linalg.eigh(np.eye(free) - lost)
-        bread = vectors / np.maximum(values, LEAST_CURVATURE) @ vectors.T
+        # Among few inliers the loss of curvature comes from a row or two, whose weights cannot move that far.
+        least = max(LEAST_CURVATURE, 1 / (1 + np.sqrt(problem.job.inlier_mass / ROWS_FOR_HALF_CURVATURE)))
+        bread = vectors / np.maximum(values, least) @ vectors.T
         values, vectors = np.linalg.eigh(meat)
         return bread @ vectors * np.sqrt(np.maximum(values, 0.0))
 
