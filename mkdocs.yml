@@ -41,11 +41,13 @@ nav:
       - Fit your own model: own-model.md
       - Panoramas and alignment: panoramas.md
       - Point clouds: point-clouds.md
+      - Pupils, lanes, circles and worms: detection.md
       - Smooth a track: tracking.md
       - Bayes filters: filters.md
       - Probability: probability.md
       - Many fits, and very large ones: scale.md
   - Coming from other libraries: coming-from.md
+  - Gallery: gallery.md
   - How it works: how-it-works.md
   - Reference: reference.md
   - Limits: limits.md

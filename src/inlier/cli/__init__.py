@@ -25,6 +25,7 @@ COMMANDS = {
     "track": "Smooth a path through noise, gaps and wild points.",
     "stitch": "Find and stitch every panorama in a pile of photographs.",
     "locate": "Find every instance of an object in a scene.",
+    "detect": "Measure pupils, lane lines, round things and worms in images and videos.",
     "warmup": "Compile everything now, so that later commands start at once.",
 }
 NO_FIT, BAD_INPUT, INTERRUPTED = 1, 2, 130

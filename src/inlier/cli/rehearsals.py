@@ -97,8 +97,10 @@ def _images() -> Jobs:
     yield partial(inlier.images.stitch, [wall[:, left : left + 200] for left in range(0, 500, 60)], crop=True)
     yield partial(inlier.images.locate, wall[:100, :100], wall)
     disc = cv2.circle(128 + wall[:, :160, 0] // 16, (80, 80), 25, 20, cv2.FILLED, cv2.LINE_AA)
-    for detect in (inlier.images.pupil, inlier.images.circles, inlier.images.lanes, inlier.images.contours):
-        yield partial(detect, disc)
+    y, x = np.mgrid[:120, :160]
+    road = abs(abs(x - 80) - (y - 40)) < (y - 30) / 20
+    yield from (partial(detect, disc) for detect in (inlier.images.pupil, inlier.images.circles))
+    yield from (partial(detect, road) for detect in (inlier.images.lanes, inlier.images.contours))
 
 
 _APPLICATIONS = {

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from inlier.fitting.result import Fit
+from inlier.fitting.uncertainty import KnownSpread
 
 F = TypeVar("F", bound=Fit[Any])
 SCHARR_VARIANCE = 0.375  # In square pixels: what the gradient's own stencil adds to the blur.
@@ -48,9 +49,12 @@ def allow_for_correlation(fit: F, shared_rows: float) -> F:
     # By Rice's formula, a smooth Gaussian process crosses zero 0.8 times in a correlation length.
     shared_rows = max(shared_rows, 0.8 * len(residuals) / (crossings + 1), 1.0)
     independent, free = len(residuals) / shared_rows, len(residuals) - fit.dof
-    fit.dof = max(independent - free, 1.0)
-    factor = max(len(residuals) - free, 1) / fit.dof
-    is_known = isinstance(fit.uncertainty, np.ndarray)
-    fit.uncertainty = fit.uncertainty * factor if is_known else Widened(fit.uncertainty, factor)
-    vars(fit).pop("covariance", None)
-    return fit
+    dof = max(independent - free, 1.0)
+    factor = max(len(residuals) - free, 1) / dof
+    plain = fit.uncertainty
+    if isinstance(plain, KnownSpread):
+        roots = (None if root is None else math.sqrt(factor) * root for root in (plain.inner, plain.outer))
+        return replace(fit, dof=dof, uncertainty=KnownSpread(*roots))  # type: ignore[arg-type]
+    return replace(
+        fit, dof=dof, uncertainty=plain * factor if isinstance(plain, np.ndarray) else Widened(plain, factor)
+    )

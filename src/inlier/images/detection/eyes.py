@@ -121,9 +121,10 @@ class Surround:
         # Glints and lids are far brighter than the iris. Cut down, they no longer drown the edges beside them.
         clipped = np.minimum(patch, self.iris + 1.5 * self.contrast)
         self.edges = find_edges(clipped, self.blur, noise=0.02 * self.contrast / self.blur)
-        step = (2 * self.blur + 0.5) * self.edges.normals
-        before, after = (sample(self.smoothed, self.edges.points + np.array([-step, step])) - self.dark) / self.contrast
-        self.is_rim = np.append((before < 0.55) & (after > 0.6) & (after < BRIGHTEST_IRIS), False)
+        steps = np.multiply.outer((2 * self.blur + 0.5) * np.array([-1, 1]), self.edges.normals)
+        before, after = (sample(self.smoothed, self.edges.points + steps) - self.dark) / self.contrast
+        is_rim = (before < 0.55) & (after > 0.6) & (after < BRIGHTEST_IRIS)
+        self.is_rim = np.append(is_rim, False)  # For the row -1.
 
     def to_image(self, points: np.ndarray) -> np.ndarray:
         return enlarged(points, self.factor) + self.corner

@@ -1,41 +1,48 @@
 """Pictures of what was found, drawn over the image."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from inlier.errors import InputError
 from inlier.fitting.result import Fit
 from inlier.images.detection.blobs import directions
 from inlier.images.detection.tones import shrink
 from inlier.images.detection.worms import Contour
 from inlier.images.reading import ImageLike, read_image
+from inlier.models.circle import Circle
+from inlier.models.ellipse import Ellipse
+from inlier.models.polynomial import Polynomial
 from inlier.plots import style
 
 SHOWN_PIXELS = 4_000_000
 MOST_NUMBERS = 60
 
 
-def overlay(image: ImageLike | None, found: Fit[Any] | Iterable[Fit[Any] | Contour], ax: Any = None) -> Any:
+def overlay(image: ImageLike | None, found: Any, ax: Any = None, labels: Iterable[object] | None = None) -> Any:
     """Draw a result of `pupil`, `lanes`, `circles` or `contours` over its image, and return the Matplotlib axes.
 
-    Up to 60 objects are numbered from 1, as in the tables of `inlier detect`.
+    `found` may also list circles, ellipses and (n, 2) polylines. From 2 to 60 objects get `labels`, by default
+    their numbers from 1.
     """
-    ax, items = image_axes(ax), [found] if isinstance(found, Fit) else list(found)
+    ax, items = image_axes(ax), list(found) if isinstance(found, Iterable) else [found]
     if image is not None:
-        show_image(ax, image)
-    for number, item in enumerate(items, 1):
+        _show(ax, image)
+    for label, item in zip(labels or itertools.count(1), items, strict=False):
         if isinstance(item, Contour):
             draw_contour(ax, item)
-            label_at = item.midline[0]
+            place = item.midline[0]
         else:
-            curve = curve_of(item.model, item.data[0] if item.data else np.zeros(1))
-            draw_curve(ax, curve)
-            label_at = curve[3 * len(curve) // 4] if item.model.family == "regression" else curve.mean(axis=0)
+            curve = _curve(item)
+            ax.plot(*curve.T, color=style.VERMILION, linewidth=1.5)
+            place = curve.mean(axis=0) if (curve[0] == curve[-1]).all() else curve[len(curve) // 4]
         if 1 < len(items) <= MOST_NUMBERS:
             box = {"facecolor": "black", "alpha": 0.55, "pad": 1, "linewidth": 0}
-            ax.text(*label_at, number, color="white", size=7, ha="center", va="center", bbox=box, clip_on=True)
+            words = style.literal(str(label))
+            ax.text(*place, words, color="white", size=7, ha="center", va="center", bbox=box, clip_on=True)
     return ax
 
 
@@ -47,7 +54,7 @@ def image_axes(ax: Any) -> Any:
     return ax
 
 
-def show_image(ax: Any, image: ImageLike) -> None:
+def _show(ax: Any, image: ImageLike) -> None:
     """Show an image in its own pixels' coordinates, stretched so that a dim one can be seen."""
     picture = read_image(image)
     width, height = picture.size
@@ -61,18 +68,18 @@ def show_image(ax: Any, image: ImageLike) -> None:
     ax.set_autoscale_on(False)
 
 
-def curve_of(model: Any, rows: np.ndarray) -> np.ndarray:
-    """Points along a circle or an ellipse, or along a lane line over the image's `rows`."""
-    if model.family == "regression":
-        y = np.linspace(rows.min(), rows.max(), 60)
+def _curve(item: Any) -> np.ndarray:
+    if isinstance(item, np.ndarray):
+        return item
+    model = item.model if isinstance(item, Fit) else item
+    if isinstance(model, Polynomial) and isinstance(item, Fit) and item.data:
+        y = np.linspace(item.data[0].min(), item.data[0].max(), 60)
         return np.column_stack([model(y), y])
-    axes, angle = (model.axes, model.angle) if model.name == "ellipse" else (model.radius, 0.0)
+    if not isinstance(model, Circle | Ellipse):
+        raise InputError(f"An overlay shows what pupil, lanes, circles or contours returned, not {item!r}.")
+    axes, angle = (model.axes, model.angle) if isinstance(model, Ellipse) else (model.radius, 0.0)
     turn = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
     return (model.center + directions(90) * axes @ turn)[np.arange(91) % 90]
-
-
-def draw_curve(ax: Any, curve: np.ndarray) -> None:
-    ax.plot(*curve.T, color=style.VERMILION, linewidth=1.5)
 
 
 def draw_contour(ax: Any, contour: Contour) -> Any:

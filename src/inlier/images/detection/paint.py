@@ -21,7 +21,7 @@ LEAST_CONTRAST = 0.1
 
 
 class Stripes(NamedTuple):
-    """Points along the middle of light stripes, with their angle from the vertical, a weight to 1, and the ground's tone."""
+    """Points along the middle of light stripes: their angle from the vertical, a weight to 1, the ground's tone."""
 
     x: np.ndarray
     y: np.ndarray

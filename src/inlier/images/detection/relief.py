@@ -14,6 +14,8 @@ GROUND_SIDE, GROUND_WINDOW = 72, 17  # The first ground is a median over about a
 SURVEY_BLUR = 1.5
 WORKING_WIDTH = 10.0  # Wider objects are shrunk to between this and twice this.
 WEAK_DEVIATIONS, STRONG_DEVIATIONS = 3.0, 6.0
+CLEAR_DEVIATIONS = 20.0
+BLUR_PER_WIDTH = (0.25, 0.13)  # For faint objects, and for clear ones.
 LEAST_NOISE_SHARE = 0.025  # Of the greatest contrast: in a clean image, what is this faint is shading.
 RIM_HEIGHT = 0.45  # Of the highest point nearby.
 TILE = 32
@@ -40,12 +42,15 @@ def find_relief(tone: np.ndarray) -> Relief | None:
     coarseness = math.ceil(math.sqrt(tone.size / SURVEY_PIXELS))
     small = shrink(tone, coarseness)
     height = _in_deviations(smooth(small, SURVEY_BLUR) - _median_ground(small))
-    (evidence, widths), sign = max(((_survey(sign * height), sign) for sign in (-1, 1)), key=lambda pair: pair[0][0])
-    if not evidence:
+    surveys = {sign: _survey(sign * height) for sign in (-1, 1)}
+    sign = max(surveys, key=lambda sign: np.square(np.minimum(surveys[sign][0], CLEAR_DEVIATIONS)).sum())
+    heights, widths = surveys[sign]
+    if not len(heights):
         return None
     factor = max(int(coarseness * np.median(widths) / WORKING_WIDTH), 1)
     typical, widest = np.percentile(widths, [50, 90]) * coarseness / factor
-    tone, blur = sign * shrink(tone, factor), float(np.clip(typical / 7, 0.8, 2.0))
+    blur_per_width = np.interp(np.median(heights), (STRONG_DEVIATIONS, CLEAR_DEVIATIONS), BLUR_PER_WIDTH)
+    tone, blur = sign * shrink(tone, factor), max(float(typical * blur_per_width), 0.8)
     smoothed, side = smooth(tone, blur), 2 * round(min(1.3 * widest, 5 * typical)) + 9
     # An opening follows a step or a slope of the ground exactly, but keeps nothing thinner than its window.
     padded = cv2.copyMakeBorder(smoothed, *[side] * 4, cv2.BORDER_REPLICATE)
@@ -78,11 +83,11 @@ def _in_deviations(height: np.ndarray) -> np.ndarray:
     return (height - np.float32(level)) / np.float32(noise or 1)
 
 
-def _survey(height: np.ndarray) -> tuple[float, np.ndarray]:
-    """How much of thin light things there is, and their width at each point of their skeleton."""
+def _survey(height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The height and the width of light things, at each point of their skeleton."""
     mask = _outline(height, 2 * SURVEY_BLUR + 4)
     on = thin(mask) > 0
-    return float(np.square(np.minimum(height[on], 30)).sum()), 2 * _half_widths(mask)[on]
+    return height[on], 2 * _half_widths(mask)[on]
 
 
 def _outline(height: np.ndarray, width: float) -> np.ndarray:

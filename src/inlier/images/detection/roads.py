@@ -36,7 +36,7 @@ def lanes(image: ImageLike) -> list[Fit[Polynomial]]:
     list of Fit[Polynomial]
         From left to right, each x as a cubic in y, in pixels; empty if there is no road. The rows of a fit are
         (y, x) along the middle of its paint, and a few of low weight on the road that all the lines share, which
-        carry it through gaps. It holds between the least and the greatest y of `fit.data[0]`.
+        carry it through gaps. It holds from just below the horizon, `fit.data[0].min()`, to the foot of the image.
     """
     pixels = read_image(image).pixels
     factor = max(math.sqrt(pixels.shape[0] * pixels.shape[1] / WORKING_PIXELS), 1.0)
@@ -76,10 +76,11 @@ def _fit_line(
     road: Road, offset: float, stripes: Stripes, rows: np.ndarray, shape: tuple[int, ...], factor: float
 ) -> Fit[Polynomial]:
     rows = rows[np.argsort(stripes.y[rows])]
-    y = np.arange(max(road.horizon + NEAREST_HORIZON * road.rows, 0), shape[0])
-    in_frame = np.append(y[abs(road.line(offset, y) - shape[1] / 2) < shape[1] / 2], stripes.y[rows])
-    guides = np.linspace(in_frame.min(), in_frame.max(), GUIDES)
-    x, y = np.append(stripes.x[rows], road.line(offset, guides)), np.append(stripes.y[rows], guides)
-    weights = np.append(stripes.weight[rows], np.full(GUIDES, GUIDE_WEIGHT))
+    guide_y = np.linspace(max(road.horizon + NEAREST_HORIZON * road.rows, 0), shape[0] - 1, GUIDES)
+    guide_x = road.line(offset, guide_y)
+    # Guides go on past the side of the frame, where a cubic would otherwise turn back.
+    guide_weights = np.where((guide_x >= 0) & (guide_x < shape[1]), GUIDE_WEIGHT, GUIDE_WEIGHT / 10)
+    x, y = np.append(stripes.x[rows], guide_x), np.append(stripes.y[rows], guide_y)
+    weights = np.append(stripes.weight[rows], guide_weights)
     found = fit(Polynomial, enlarged(y, factor), enlarged(x, factor), weights=weights, degree=DEGREE, method="ls")
     return allow_for_correlation(found, correlation_length(BLUR))

@@ -26,7 +26,8 @@ LEAST_HEIGHT = 0.75 * STRONG_DEVIATIONS
 MIDLINE_REACH, WIDTH_REACH = 0.25, 0.6  # In widths: how far along the object the splines average.
 TIP_STEP = 0.25
 TIP_LAG = 1.8  # In deviations of the blur.
-FAINTEST_TIP = 1.5  # In deviations of the noise.
+TIP_HEIGHT = 0.38  # Below a half, since the blur wears a round tip down.
+FAINTEST_TIP = 1.2  # In deviations of the noise.
 TIP_DOUBT = 0.12  # In widths: how far a tip is uncertain even without noise, for want of knowing its shape.
 
 
@@ -124,7 +125,7 @@ def _measure(path: Path, relief: Relief, edges: Edges) -> Contour | None:
     # A penalty of h**4 for each point per unit length averages over about h.
     factor, along = relief.factor, np.arange(len(course), dtype=float)
     smoothing = (MIDLINE_REACH * width + 1) ** 4 * factor**3
-    midline_fit = fit(Spline, enlarged(middles, factor), method="huber", smoothing=smoothing)
+    midline_fit: Fit[Any] = fit(Spline, enlarged(middles, factor), method="huber", smoothing=smoothing)
     width_fit = fit(Spline, along, widths * factor, method="huber", smoothing=(WIDTH_REACH * width + 1) ** 4)
     midline = midline_fit.model(along / along[-1])
     measured = along[np.isfinite(widths)]
@@ -167,14 +168,14 @@ def _from_tip_to_tip(path: Path, relief: Relief, width: float) -> tuple[np.ndarr
 def _reach_of_tip(start: np.ndarray, heading: np.ndarray, longest: float, relief: Relief) -> tuple[float, float]:
     """How far the object goes on from `start`, and the deviation of that through noise.
 
-    A pointed tail fades before it ends, so the tip is where the contrast falls to half of what it was just before.
+    A pointed tail fades before it ends, so the tip is where the contrast falls to a share of what it was just before.
     """
     lag = round(TIP_LAG * math.hypot(relief.blur, 0.7) / TIP_STEP)
     steps = np.arange(-lag * TIP_STEP, longest, TIP_STEP)
     ray = start + np.outer(steps, heading)
     heights = sample(relief.height, ray)
     is_body = (sample(relief.half_widths, ray[lag:]) > 1.5) | (
-        heights[lag:] > np.maximum(heights[:-lag] / 2, FAINTEST_TIP)
+        heights[lag:] > np.maximum(TIP_HEIGHT * heights[:-lag], FAINTEST_TIP)
     )
     is_body &= ((ray[lag:] > -0.5) & (ray[lag:] < np.array(relief.mask.shape[::-1]) - 0.5)).all(axis=1)
     is_body[-1] = False

@@ -1,0 +1,164 @@
+"""Pupils and lane lines through a run of frames, by `inlier.track`."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from inlier.bayes.tracking import track
+from inlier.bayes.wild_rows import FEWEST_TIMES
+from inlier.images.detection.measurements import COEFFICIENTS, COLUMNS, PUPIL, ROWS, Measurement, lane_line, named
+from inlier.models.ellipse import Ellipse
+
+Run = list[list[Measurement]]  # For each frame, what it shows.
+
+JUMP_STEPS = 6.0  # A move this many times the usual one is a jump, such as a saccade, which must not be smoothed.
+SAME_LINE = 0.5  # The most that a line's dx/dy changes between two sightings; its neighbours differ by over 1.
+LONGEST_LANE_GAP = 50  # Frames.
+STEADY_PUPIL, STEADY_LANE = 0.3, 0.05  # The usual move between frames: in radii, and in heights of the road.
+
+
+class Smoothed(NamedTuple):
+    """One frame of a followed object."""
+
+    frame: int
+    values: np.ndarray
+    errors: np.ndarray
+    status: str
+
+
+def looks_continuous(kind: str, run: Run) -> bool:
+    """Whether successive pictures differ as little as the frames of a video do."""
+    seen = [frame for frame in run if frame]
+    if len(seen) < FEWEST_TIMES:
+        return False
+    if kind == "pupil":
+        shapes = np.array([frame[0].shape.parameter_vector()[:4] for frame in seen])
+        moves = abs(np.diff(shapes, axis=0)) / shapes[1:, 3:]
+        return bool(np.median(moves[:, :2].max(axis=1)) < STEADY_PUPIL and np.median(moves[:, 3]) < STEADY_PUPIL / 8)
+    # The ends of the lines to the left and to the right of the car, as (frames, 2 lines, 2 ends, 2).
+    own = [[min(frame, key=lambda line: abs(_slope(line) - side)) for side in (-1, 1)] for frame in seen]
+    ends = np.array([[line.shape[[0, -1]] for line in pair] for pair in own])
+    rows = np.ptp(ends[..., 1])
+    return bool(np.median(abs(np.diff(ends, axis=0)).max(axis=(1, 2, 3))) < STEADY_LANE * rows)
+
+
+def follow(kind: str, times: np.ndarray, run: Run) -> Run:
+    """Smooth what was found in frames at rising `times`, and bridge the gaps between sightings."""
+    followed: Run = [[] for _ in run]
+    if kind == "pupil":
+        objects = [_follow_pupil(times, {index: frame[0] for index, frame in enumerate(run) if frame})]
+    else:
+        objects = [_follow_line(times, line, number) for number, line in enumerate(_same_lines(run), 1)]
+    for frames in objects:
+        for index, measurement in frames.items():
+            followed[index].append(measurement)
+    return followed
+
+
+def _follow_pupil(times: np.ndarray, sightings: dict[int, Measurement]) -> dict[int, Measurement]:
+    readings = {}
+    for index, found in sightings.items():
+        x, y, long, short, angle = (found.values[name] for name in PUPIL)
+        # The angle of a nearly round pupil is anything. Its stretch, as a vector at twice the angle, is steady.
+        stretch, axis_error = (long - short) / 2, math.hypot(found.errors[PUPIL[2]], found.errors[PUPIL[3]]) / 2
+        values = [x, y, (long + short) / 2, stretch * math.cos(2 * angle), stretch * math.sin(2 * angle)]
+        readings[index] = np.array([values, [found.errors["x"], found.errors["y"], *[axis_error] * 3]])
+    followed = dict(sightings)
+    for index, (x, y, radius, along, across), errors, status in _smooth(times, readings, positions=2):
+        stretch, stretch_error = min(math.hypot(along, across), 0.9 * radius), max(errors[3:])
+        ellipse = Ellipse(np.array([x, y]), radius + np.array([stretch, -stretch]), math.atan2(across, along) / 2)
+        angle_error = min(stretch_error / (2 * stretch or 1e-9), math.pi / 2)
+        deviations = named(PUPIL, [*errors[:2], *[math.hypot(errors[2], stretch_error)] * 2, angle_error])
+        followed[index] = Measurement(named(PUPIL, ellipse.parameter_vector()), deviations, ellipse, 1, status)
+    return followed
+
+
+def _slope(line: Measurement) -> float:
+    """dx/dy from end to end, which tells how far to the side of the camera a line lies."""
+    values = line.values
+    return (values[COLUMNS[-1]] - values[COLUMNS[0]]) / (values[ROWS[-1]] - values[ROWS[0]])
+
+
+def _same_lines(run: Run) -> list[dict[int, Measurement]]:
+    """The sightings of each line by frame, from left to right."""
+    lines: list[dict[int, Measurement]] = []
+    recent: list[dict[int, Measurement]] = []
+    for index, frame in enumerate(run):
+        recent = [line for line in recent if index - next(reversed(line)) <= LONGEST_LANE_GAP]
+        for found in frame:
+            free = [
+                (abs(_slope(next(reversed(line.values()))) - _slope(found)), line)
+                for line in recent
+                if index not in line
+            ]
+            change, line = min(free, key=lambda pair: pair[0], default=(math.inf, {}))
+            if change > SAME_LINE:
+                lines.append(line := {})
+                recent.append(line)
+            line[index] = found
+    return sorted(lines, key=lambda line: _slope(next(iter(line.values()))))
+
+
+def _follow_line(times: np.ndarray, sightings: dict[int, Measurement], number: int) -> dict[int, Measurement]:
+    rows = np.median([[found.values[name] for name in ROWS] for found in sightings.values()], axis=0).round()
+    readings = {}
+    for index, found in sightings.items():
+        x = np.polynomial.polynomial.polyval(rows, [found.values[name] for name in COEFFICIENTS])
+        readings[index] = np.array([x, [found.errors[name] for name in COLUMNS]])
+    followed = {index: replace(found, number=number) for index, found in sightings.items()}
+    for index, x, errors, status in _smooth(times, readings, positions=len(rows)):
+        followed[index] = lane_line(rows, x, errors, number, status)
+    return followed
+
+
+def _smooth(times: np.ndarray, readings: dict[int, np.ndarray], positions: int) -> list[Smoothed]:
+    """Track each stretch between jumps, and bridge from one to the next.
+
+    A reading is a row of values above a row of their errors, and its first `positions` values show the jumps.
+    Readings in a stretch that is too short to smooth are left out of the result.
+    """
+    if len(readings) < 2:
+        return []
+    seen, (values, errors) = np.array(list(readings)), np.swapaxes(list(readings.values()), 0, 1)
+    smoothed = []
+    stretches = _stretches(times[seen], values[:, :positions], errors[:, :positions])
+    for stretch in (stretch for stretch in stretches if len(stretch) >= FEWEST_TIMES):
+        frames = np.arange(seen[stretch[0]], seen[stretch[-1]] + 1)
+        observed = np.full((len(frames), values.shape[1]), np.nan)
+        observed[seen[stretch] - frames[0]] = values[stretch]
+        path = track(times[frames], observed)
+        for frame, position, error, wild, row in zip(
+            frames, path.position, path.stderr, path.outliers, observed, strict=True
+        ):
+            status = "bridged" if frame not in readings else "replaced" if wild or np.isnan(row[0]) else "smoothed"
+            smoothed.append(Smoothed(int(frame), position, error, status))
+    for before, after in ((one[-1], other[0]) for one, other in itertools.pairwise(stretches)):
+        # The jump came at some moment in the gap, so either side may be the truth.
+        jump = values[after] - values[before]
+        for frame in range(seen[before] + 1, seen[after]):
+            share = (times[frame] - times[seen[before]]) / (times[seen[after]] - times[seen[before]])
+            error = np.hypot(jump * math.sqrt(share * (1 - share)), np.maximum(errors[before], errors[after]))
+            smoothed.append(
+                Smoothed(frame, values[before] + share * jump, error, "replaced" if frame in readings else "bridged")
+            )
+    return smoothed
+
+
+def _stretches(times: np.ndarray, places: np.ndarray, errors: np.ndarray) -> list[np.ndarray]:
+    """Split the rows at each jump, leaving out those that jump away and straight back."""
+    usual_interval = np.median(np.diff(times))
+    usual_move = max(
+        np.median(np.linalg.norm(np.diff(places, axis=0), axis=1)), np.median(np.linalg.norm(errors, axis=1))
+    )
+
+    def is_jump(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        intervals = (times[end] - times[start]) / usual_interval
+        return np.linalg.norm(places[end] - places[start], axis=1) > usual_move * (JUMP_STEPS + intervals - 1)
+
+    inner = np.arange(1, len(times) - 1)
+    is_spike = is_jump(inner - 1, inner) & is_jump(inner, inner + 1) & ~is_jump(inner - 1, inner + 1)
+    rows = np.delete(np.arange(len(times)), inner[is_spike])
+    return np.split(rows, np.flatnonzero(is_jump(rows[:-1], rows[1:])) + 1)

@@ -1,0 +1,116 @@
+"""What the four jobs find, as rows of named numbers with their errors."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from inlier.errors import NoFit
+from inlier.images.detection.discs import circles
+from inlier.images.detection.eyes import pupil
+from inlier.images.detection.roads import DEGREE, lanes
+from inlier.images.detection.worms import contours
+from inlier.images.reading import ImageLike, read_image
+
+STATIONS = DEGREE + 1  # A lane line is given at as many rows as fix its polynomial.
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One object in one picture.
+
+    Attributes
+    ----------
+    values, errors : dict
+        By the names in `Job.quantities`. A value that is exact or derived has no error.
+    shape : model or Contour
+        What `overlay` draws.
+    number : int
+        From 1: in a picture, or throughout a run.
+    status : str
+        "measured"; or in a run "smoothed", "bridged" where none was found, "replaced" where the one found was wild.
+    """
+
+    values: dict[str, float]
+    errors: dict[str, float]
+    shape: Any = field(repr=False)
+    number: int = 1
+    status: str = "measured"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`quantities` tells for each name whether it has an error."""
+
+    measure: Callable[[ImageLike], list[Measurement]]
+    quantities: dict[str, bool]
+
+
+def named(names: Any, numbers: Any) -> dict[str, float]:
+    return dict(zip(names, map(float, numbers), strict=True))
+
+
+PUPIL = ("x", "y", "semi_major", "semi_minor", "angle")
+CIRCLE = ("x", "y", "radius")
+ROWS, COLUMNS = ([f"{axis}{station + 1}" for station in range(STATIONS)] for axis in "yx")
+COEFFICIENTS = [f"coef{power}" for power in range(STATIONS)]
+ENDS = ("x_start", "y_start", "x_end", "y_end")
+
+
+def _pupil(image: ImageLike) -> list[Measurement]:
+    with suppress(NoFit):
+        found = pupil(image)
+        return [Measurement(named(PUPIL, found.params), named(PUPIL, found.stderr), found.model)]
+    return []
+
+
+def _circles(image: ImageLike) -> list[Measurement]:
+    return [
+        Measurement(named(CIRCLE, found.params), named(CIRCLE, found.stderr), found.model, number)
+        for number, found in enumerate(circles(image), 1)
+    ]
+
+
+def _lanes(image: ImageLike) -> list[Measurement]:
+    picture, lines = read_image(image), []
+    for number, found in enumerate(lanes(picture.pixels), 1):
+        assert found.data is not None
+        y, x = found.data
+        in_frame = y[(x >= 0) & (x < picture.size[0])]
+        rows = np.linspace(np.floor(in_frame.min()), np.floor(in_frame.max()), STATIONS).round(1)
+        errors = np.diff(found.band(rows)).ravel() / (2 * found.quantile(0.95))
+        lines.append(lane_line(rows, found.model(rows), errors, number))
+    return lines
+
+
+def lane_line(
+    rows: np.ndarray, x: np.ndarray, errors: np.ndarray, number: int, status: str = "measured"
+) -> Measurement:
+    """The line through `x` at the image's `rows`."""
+    polynomial = np.polynomial.Polynomial.fit(rows, x, DEGREE)
+    coefficients = np.append(polynomial.convert().coef, np.zeros(DEGREE))[:STATIONS]  # NumPy drops trailing zeros.
+    values = named(ROWS, rows) | named(COLUMNS, x) | named(COEFFICIENTS, coefficients)
+    return Measurement(values, named(COLUMNS, errors), np.column_stack(polynomial.linspace(30)[::-1]), number, status)
+
+
+def _contours(image: ImageLike) -> list[Measurement]:
+    return [
+        Measurement(
+            {"length": found.length, "width": found.width} | named(ENDS, found.midline[[0, -1]].ravel()),
+            {"length": found.length_stderr, "width": found.width_stderr},
+            found,
+            number,
+        )
+        for number, found in enumerate(contours(image), 1)
+    ]
+
+
+_STATION_NAMES = {name: name in COLUMNS for pair in zip(ROWS, COLUMNS, strict=True) for name in pair}
+JOBS = {
+    "pupil": Job(_pupil, dict.fromkeys(PUPIL, True)),
+    "lanes": Job(_lanes, _STATION_NAMES | dict.fromkeys(COEFFICIENTS, False)),
+    "circles": Job(_circles, dict.fromkeys(CIRCLE, True)),
+    "contours": Job(_contours, {"length": True, "width": True} | dict.fromkeys(ENDS, False)),
+}
