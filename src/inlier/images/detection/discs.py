@@ -46,6 +46,7 @@ class Rim:
     seen: np.ndarray
     points: np.ndarray
     contrast: float
+    salience: float
     factor: int
 
     @property
@@ -98,11 +99,11 @@ def _find_rims(edges: Edges, least_radius: float, factor: int) -> list[Rim]:
                 break
             if slack > 1:
                 circle = _refit(edges.points[own], circle)
-            elif circle.radius >= least_radius and _stands_out(edges, ranked_strength, rows, circle):
+            elif circle.radius >= least_radius and (salience := _salience(edges, ranked_strength, rows, circle)):
                 used[own] = True
                 center, places, points = (enlarged(part, factor) for part in (circle.center, places, edges.points[own]))
                 contrast = float(np.median(edges.strength[own]))
-                rims.append(Rim(center, circle.radius * factor, places, rows >= 0, points, contrast, factor))
+                rims.append(Rim(center, circle.radius * factor, places, rows >= 0, points, contrast, salience, factor))
     return rims
 
 
@@ -116,25 +117,26 @@ def _look_around(edges: Edges, circle: Circle, sign: float, slack: float) -> tup
 
 def _refit(points: np.ndarray, circle: Circle) -> Circle:
     try:
-        return fit(Circle, points, method="cauchy", start=circle).model
+        return fit(Circle, points, method="ls", start=circle).model
     except NoFit:
         return circle
 
 
-def _stands_out(edges: Edges, ranked_strength: np.ndarray, rows: np.ndarray, circle: Circle) -> bool:
-    """Whether a rim is more than chance, a slow change of light, or one of a texture's many blobs."""
+def _salience(edges: Edges, ranked_strength: np.ndarray, rows: np.ndarray, circle: Circle) -> float:
+    """How far a rim stands out; 0 if it may be chance, a slow change of light, or one of a texture's many blobs."""
     log_false_alarms = _log_false_alarms(edges, ranked_strength, rows, circle.radius)
     if log_false_alarms > MOST_LOG_FALSE_ALARMS:
-        return False
+        return 0.0
     seen = rows[rows >= 0]
     strength, step = np.median(edges.strength[seen]), FLANK * edges.normals[seen]
     flanks = sample(edges.steepness, edges.points[seen] + np.array([step, -step]))
     if np.median(flanks.min(axis=0)) > STEEPEST_FLANK * strength:
-        return False
+        return 0.0
     reach = 1.5 * circle.radius + 10
     (left, top), (right, bottom) = np.maximum([circle.center - reach, circle.center + reach], 0).astype(int)
     texture = np.quantile(edges.steepness[top : bottom + 1, left : right + 1], 0.25)
-    return log_false_alarms < SURE_LOG_FALSE_ALARMS or strength * math.sqrt(len(seen)) > LEAST_SALIENCE * texture
+    salience = float(strength * math.sqrt(len(seen)) / max(texture, edges.noise / 2))
+    return salience if salience > LEAST_SALIENCE or log_false_alarms < SURE_LOG_FALSE_ALARMS else 0.0
 
 
 def _log_false_alarms(edges: Edges, ranked_strength: np.ndarray, rows: np.ndarray, radius: float) -> float:
@@ -183,7 +185,8 @@ def _seen_of_free(rim: Rim, others: list[Rim], size: np.ndarray) -> float:
     for other in others:
         if not _lies_within(rim, other):
             hidden |= np.hypot(*(rim.places - other.center).T) < other.radius + 2 * rim.factor
-    return rim.seen.sum() / (rim.seen | ~hidden).sum()
+    # What is seen within another circle may be that one's pattern, so it is no evidence unless the whole rim agrees.
+    return max((rim.seen & ~hidden).sum() / max((~hidden).sum(), LEAST_SEEN * len(hidden)), rim.seen.mean())
 
 
 def _whole_objects(rims: list[Rim], size: np.ndarray) -> list[Rim]:
@@ -196,7 +199,7 @@ def _whole_objects(rims: list[Rim], size: np.ndarray) -> list[Rim]:
         ratio, is_central = inner.radius / outer.radius, math.dist(rim.center, other.center) < CONCENTRIC * outer.radius
         if ratio > SAME_OBJECT or (ratio > SEPARATE_SIZE and is_central):
             return rim is (outer if outer.contrast < FAINT_HALO * inner.contrast else inner)
-        return rim is inner and _seen_of_free(rim, others, size) < LEAST_SEEN_INSIDE
+        return rim is inner and (rim.salience < LEAST_SALIENCE or _seen_of_free(rim, others, size) < LEAST_SEEN_INSIDE)
 
     pairs = zip(rims, _neighbours(rims), strict=True)
     return [rim for rim, others in pairs if not any(is_part(rim, other, others) for other in others)]
@@ -223,7 +226,12 @@ def _neighbours(rims: list[Rim]) -> list[list[Rim]]:
 
 def _measure(rim: Rim) -> Fit[Circle] | None:
     try:
-        found = fit(Circle, unblurred(rim.points, rim.center, rim.radius / rim.factor, BLUR), method="tukey")
+        found = fit(
+            Circle,
+            unblurred(rim.points, rim.center, rim.radius / rim.factor, BLUR),
+            method="tukey",
+            start=Circle(rim.center, rim.radius),
+        )
     except NoFit:
         return None
     return allow_for_correlation(found, correlation_length(BLUR))

@@ -51,7 +51,7 @@ def find_relief(tone: np.ndarray) -> Relief | None:
     typical, widest = np.percentile(widths, [50, 90]) * coarseness / factor
     blur_per_width = np.interp(np.median(heights), (STRONG_DEVIATIONS, CLEAR_DEVIATIONS), BLUR_PER_WIDTH)
     tone, blur = sign * shrink(tone, factor), max(float(typical * blur_per_width), 0.8)
-    smoothed, side = smooth(tone, blur), 2 * round(min(1.3 * widest, 5 * typical)) + 9
+    smoothed, side = smooth(tone, blur), 2 * round(min(1.3 * widest, 2.2 * typical)) + 9
     # An opening follows a step or a slope of the ground exactly, but keeps nothing thinner than its window.
     padded = cv2.copyMakeBorder(smoothed, *[side] * 4, cv2.BORDER_REPLICATE)
     height = _in_deviations(cv2.morphologyEx(padded, cv2.MORPH_TOPHAT, _disc(side))[side:-side, side:-side])
