@@ -14,7 +14,7 @@ from inlier.images import circles
         lambda a: a,
         lambda a: 255 - a.T,
         lambda a: skimage.transform.rescale(a, 0.6),
-        lambda a: skimage.transform.rescale(a, 2),
+        lambda a: skimage.transform.rescale(a, 2, order=3),
     ],
 )
 def test_there_are_24_coins(change):

@@ -26,6 +26,7 @@ LEAST_SEEN_OF_FREE = 0.55  # Of the rim that no other circle, nor the frame, can
 LEAST_SEEN_INSIDE = 0.85  # For a circle within another, where it may be a part of a pattern.
 SAME_OBJECT = 0.55  # A circle within another and this large is its inner rim.
 SEPARATE_SIZE = 0.2  # One within another and this small is an object of its own.
+LARGEST_BUMP = 0.4  # A faint arc this small, on the rim of a circle, is a flaw of it and no disc behind it.
 CONCENTRIC = 0.15  # In radii of the outer circle.
 SHRINKING_HANDICAP = 0.12  # In shares of the rim for each halving: the sharper view wins unless it sees much less.
 MOST_LOG_FALSE_ALARMS = -3.0
@@ -183,7 +184,8 @@ def _in_view(rims: list[Rim], size: np.ndarray) -> list[Rim]:
 def _seen_of_free(rim: Rim, others: list[Rim], size: np.ndarray) -> float:
     hidden = ((rim.places < rim.factor) | (rim.places > size - 1 - rim.factor)).any(axis=1)
     for other in others:
-        if not _lies_within(rim, other):
+        is_bump = rim.radius < LARGEST_BUMP * other.radius and rim.salience < 2 * LEAST_SALIENCE
+        if not (is_bump or _lies_within(rim, other)):
             hidden |= np.hypot(*(rim.places - other.center).T) < other.radius + 2 * rim.factor
     # What is seen within another circle may be that one's pattern, so it is no evidence unless the whole rim agrees.
     return max((rim.seen & ~hidden).sum() / max((~hidden).sum(), LEAST_SEEN * len(hidden)), rim.seen.mean())

@@ -79,7 +79,7 @@ def _fit_line(
     guide_y = np.linspace(max(road.horizon + NEAREST_HORIZON * road.rows, 0), shape[0] - 1, GUIDES)
     guide_x = road.line(offset, guide_y)
     # Guides go on past the side of the frame, where a cubic would otherwise turn back.
-    guide_weights = np.where((guide_x >= 0) & (guide_x < shape[1]), GUIDE_WEIGHT, GUIDE_WEIGHT / 10)
+    guide_weights = np.where((guide_x >= 0) & (guide_x < shape[1]), GUIDE_WEIGHT, GUIDE_WEIGHT / 3)
     x, y = np.append(stripes.x[rows], guide_x), np.append(stripes.y[rows], guide_y)
     weights = np.append(stripes.weight[rows], guide_weights)
     found = fit(Polynomial, enlarged(y, factor), enlarged(x, factor), weights=weights, degree=DEGREE, method="ls")

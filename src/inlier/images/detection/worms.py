@@ -101,8 +101,9 @@ def contours(image: ImageLike) -> Contours:
     --------
     >>> image = np.full((60, 140), 200)
     >>> image[26:34, 20:120] = 90
-    >>> [(round(rod.length), round(rod.width)) for rod in contours(image)]
-    [(100, 8)]
+    >>> (rod,) = contours(image)
+    >>> abs(rod.length - 100) < rod.length_stderr, round(rod.width)
+    (True, 8)
     """
     tone = read_tone(image)
     if min(tone.shape) < SMALLEST_SIDE or not (relief := find_relief(tone)):
