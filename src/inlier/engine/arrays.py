@@ -1,6 +1,8 @@
 """From whatever users pass to one table of float64, a column to a row of memory."""
 
+import warnings
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,11 @@ def as_numbers(value: Any, name: str) -> Array:
         return value
     try:
         array = np.asarray(value)
+        if array.dtype.kind == "O" and hasattr(value, "iloc") and array.ndim == 2:  # Each column has its own type.
+            return np.column_stack([as_numbers(column, name) for _, column in value.items()])
+        if array.dtype.kind == "O" and array.size and isinstance(array.flat[0], date):  # Such as with a time zone.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # It says that it converts to UTC.
+                array = np.asarray(value, dtype="datetime64[us]")
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
         if array.dtype.kind in "Mm":

@@ -9,6 +9,7 @@ SURVEYED_ROWS = 64
 LEAST_NOISE = 1e-13  # In extents: what the arithmetic of a fit leaves.
 FINEST_GRID = 2.0**-17  # In ranges: a finer grid lies below the ladder.
 GRID_TOLERANCE = 1e-4
+COARSE_LEVELS = 32
 LEAST_WIDTH = 0.01  # In extents, so that flat data still have a volume.
 
 
@@ -44,6 +45,20 @@ def _sort_column(job: Job, column: int, chosen: Indices, ordered: Floats) -> Non
 
 
 @stage
+def _is_coarse(job: Job, chosen: Indices, start: int, stop: int) -> bool:
+    """Whether each of these columns lies on a grid of few levels."""
+    table, values = floats_at(job.table, (job.columns, job.length)), np.empty(min(len(chosen), SURVEYED_ROWS))
+    for column in range(start, stop):
+        low, high = np.inf, -np.inf
+        for index in range(len(values)):
+            values[index] = value = table[column, chosen[index]]
+            low, high = min(low, value), max(high, value)
+        if high > low and COARSE_LEVELS * _grid_step(values, high - low) < high - low:
+            return False
+    return True
+
+
+@stage
 def find_resolution(job: Job, chosen: Indices) -> None:
     """Set `rounding` and `grid` in raw units, from the columns that the residual is measured in."""
     table = floats_at(job.table, (job.columns, job.length))
@@ -60,7 +75,10 @@ def find_resolution(job: Job, chosen: Indices) -> None:
         # Whole numbers fit a float32 too, but they are exact.
         precision = 2.0**-23 if single and column_step == 0 else 2.0**-52
         job.rounding = max(job.rounding, precision * typical)
-    job.grid = step / 2 if step < np.inf else 0.0
+    # A few levels at one end of the matches only are the corners of a chessboard, and say nothing of the noise.
+    if job.family == MATCHES and _is_coarse(job, chosen, job.split, job.coordinates):
+        step = step if _is_coarse(job, chosen, 0, job.split) else 0.0
+    job.grid = max(step / 2 if step < np.inf else 0.0, job.raw_grid)
 
 
 @stage

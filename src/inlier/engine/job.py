@@ -59,6 +59,7 @@ class Job(ctypes.Structure):
     capacity: int  # Most rows in the working set; a multiple of `BLOCK`.
     keep_repeats: int
     raw_threshold: float  # 0 where it is to be found.
+    raw_grid: float  # Half a step of the readings that their values alone do not show, or 0.
     has_start: int
     confidence: float
     max_trials: int

@@ -20,6 +20,7 @@ from inlier.engine.probability import decay, half_power
 STUDENT_DOF = 3.0
 LEAST_KEPT = 1e-6  # Of a row's residual, once its own pull on the model is allowed for.
 MOST_EXTRA_DOUBT = 6.0  # More would also drop the few true matches off a dominant plane.
+LONE = 30.0  # A row more remote than this would decide a direction alone, so the doubt grows faster.
 REMOTE_LEVERAGE = 4.0  # A row with more than this many times the mean leverage is distrusted in proportion.
 
 
@@ -57,10 +58,10 @@ def _weigh_mixture(job: Job, first: int, leverage: Floats, kept: Floats, fading:
         density, damping = law(squared[row] * precision * sharpness, dimension, student)
         density *= half_power(kept[row] * kept[row] * sharpness, dimension)
         remote = max(1.0, leverage[row] * remoteness * sharpness * (kept[row] + leverage[row]))
-        doubt = against * remote * (min(remote, MOST_EXTRA_DOUBT) if along_lines else 1.0)
+        doubt = against * remote * max(min(remote, MOST_EXTRA_DOUBT) if along_lines else 1.0, remote / LONE)
         belief = density / (density + doubt) if (squared[row] < FAR) & (density > 0) & (doubt < math.inf) else 0.0
         posterior[row], weight[row] = belief, belief * damping
-        fading[row] = damping * (1 - belief + tail) * precision if belief > 0 else 0.0
+        fading[row] = damping * (1 - belief + tail) * precision * min(sharpness, 1.0) if belief > 0 else 0.0
 
 
 @stage

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Floats, address_of, bits_of, float_of, floats_at, keep_alive, routine, stage
-from inlier.engine.job import FAR, GAUSS_MIXTURE, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
+from inlier.engine.job import FAR, GAUSS_MIXTURE, LEAST_SQUARES, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
 from inlier.engine.losses import STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
 from inlier.engine.probability import ball_volume, gaussian_reach
@@ -16,8 +16,9 @@ from inlier.linalg.dense import copy_into, fill
 NARROWEST_WINDOW, WINDOW = 5.0, 20.0  # In sigmas: the background is measured within this reach.
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
+READMITTED_NOISE = 1.25  # Of the noise without those rows: beyond this they disagree among themselves.
 EXACT_ROUNDS = 8
-MANY_PER_PARAMETER = 6
+STRONG_LEVERAGE = 0.2
 LAW_WINDOW = 2.4  # In narrowest windows: further out, a background that slopes would pass for a heavy tail.
 STUDENT_GAIN = 4.5  # Nats by which Student's law must win.
 MOST_STUDENT_DIMENSION = 12
@@ -69,8 +70,11 @@ def _advance(job: Job) -> bool:
     before = np.empty(job.size)
     copy_into(before, floats_at(job.vector, job.size))
     moved = iterate(job)
-    # Among many inliers a leverage is small and changes little, unless the model moves far.
-    if job.loss == TRUNCATED or job.inlier_mass < MANY_PER_PARAMETER * job.free or job.gain > job.free * job.sigma**2:
+    leverage, pulling = floats_at(job.leverage, job.count), 0
+    for row in range(len(leverage)):
+        pulling += leverage[row] > STRONG_LEVERAGE
+    # Small leverages change little, unless the model moves far.
+    if job.loss < GAUSS_MIXTURE or pulling or job.gain > job.free * job.sigma**2:
         find_leverages(job, address_of(before))
     keep_alive(before)
     _update_mixture(job)
@@ -155,11 +159,29 @@ def _try_exact(job: Job) -> None:
 
 
 @stage
+def _readmit_remote_rows(job: Job) -> None:
+    """A remote row that is out keeps the background up, and that keeps it out. Take all rows if none is surprising."""
+    squared, leverage = floats_at(job.squared, job.count), floats_at(job.leverage, job.count)
+    bound = (gaussian_reach(job.residual_size) * job.sigma) ** 2
+    for row in range(job.count):
+        if not squared[row] <= bound * (1 + leverage[row]):
+            return
+    saved, noise = snapshot(job), job.noise
+    job.loss = LEAST_SQUARES
+    _advance(job)
+    refine_mixture(job, GAUSS_MIXTURE, SETTLE_ROUNDS, SETTLE_TOLERANCE)
+    if not job.noise <= READMITTED_NOISE * noise + job.rounding:
+        restore(job, saved)
+
+
+@stage
 def settle(job: Job) -> None:
     """Converge from `vector` and `sigma` under the law that suits the residuals."""
     job.least_sigma = job.grid
     start_mixture(job, WIDER_START * job.sigma)
     refine_mixture(job, GAUSS_MIXTURE, SETTLE_ROUNDS, SETTLE_TOLERANCE)
+    if job.inlier_mass < job.count - 0.5:
+        _readmit_remote_rows(job)
     noise = job.noise
     if noise < job.grid:
         if job.grid > job.rounding:

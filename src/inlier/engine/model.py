@@ -48,7 +48,7 @@ class Model:
     name: ClassVar[str]
     family: ClassVar[str]  # "regression", "shape" or "matches".
     data_names: ClassVar[tuple[str, ...]]
-    degenerate_when: ClassVar[str]  # Ends the sentence "The data do not determine a circle: ...".
+    degenerate_when: ClassVar[str]  # Ends the sentence "The data do not determine the circle: ...".
     anchored: ClassVar[bool] = False  # Whether `anchor` must be called.
     route: ClassVar[str | None] = None  # Names what must stand between `fit` and its method, if anything.
 
@@ -132,7 +132,7 @@ class Model:
         apart = cls.family == "shape" and len(data) > 1
         if len(data) != len(names) and not apart:
             raise InputError(
-                f"A {cls.name} is fitted to {len(names)} array{'s' * (len(names) > 1)}, {' and '.join(names)}, "
+                f"The {cls.name} model is fitted to {len(names)} array{'s' * (len(names) > 1)}, {' and '.join(names)}, "
                 f"but {len(data)} were given. Pass options by keyword."
             )
         arrays = tuple([as_rows(value, names[0 if apart else index]) for index, value in enumerate(data)])
@@ -140,7 +140,9 @@ class Model:
             lengths = " and ".join(str(len(array)) for array in arrays)
             raise InputError(f"The arrays must have one row for each observation, but they have {lengths} rows.")
         if apart and any(array.shape[1] != 1 for array in arrays):
-            raise InputError(f"A {cls.name} is fitted to one array of points, or to one array for each coordinate.")
+            raise InputError(
+                f"The {cls.name} model is fitted to one array of points, or to one array for each coordinate."
+            )
         return (np.hstack(arrays),) if apart else arrays
 
     def residuals(self, *data: ArrayLike) -> Array:
@@ -198,7 +200,7 @@ def require_width(model: type[Model], array: Array, name: str, least: int, most:
     if not least <= width <= most:
         wanted = least if least == most else f"{least} to {most}"
         raise InputError(
-            f"A {model.name} needs `{name}` of shape (n, {wanted}), but these have shape {array.shape}. "
+            f"The {model.name} model needs `{name}` of shape (n, {wanted}), but these have shape {array.shape}. "
             "Pass one observation per row, such as np.column_stack([x, y])."
         )
     return width

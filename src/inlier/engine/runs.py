@@ -43,15 +43,19 @@ def _surprising_run(positions: Floats, errors: Floats, least: float, roughness: 
     least_stretch = LEAST_STRETCH * (positions[len(positions) * 9 // 10] - positions[len(positions) // 10])
     for sign in (1.0, -1.0):
         total = length = longest = 0
-        at_an_end = False
+        at_an_end, nearest, farthest = False, 0.0, 0.0
         for row in range(len(errors)):
             beyond = sign * errors[row] > least
             # Clutter past the end of a structure may lie on one side too, but it does not follow a curve.
             smooth = abs(errors[row] - errors[row - 1]) < roughness + SMOOTH_SHARE * abs(errors[row])
             length = (length + 1 if smooth or len(errors) < SPARSE_ROWS else 1) if beyond else 0
             total += beyond
-            # Outliers in one cluster are not a run along the model.
-            if length > longest and positions[row] - positions[row + 1 - length] >= least_stretch:
+            if length <= 1:
+                nearest = farthest = abs(errors[row])
+            nearest, farthest = min(nearest, abs(errors[row])), max(farthest, abs(errors[row]))
+            # A wrong model leaves the data gradually. A cluster of outliers or a stretch of error codes does not.
+            is_gradual = nearest < max(farthest / 2, 2 * roughness)
+            if length > longest and is_gradual and positions[row] - positions[row + 1 - length] >= least_stretch:
                 longest, at_an_end = length, length == row + 1 or row == len(errors) - 1
         places = 2 if at_an_end else len(errors) - total + 1
         log_chance = math.log(places) + log_choose(total, longest) - log_choose(len(errors), longest)

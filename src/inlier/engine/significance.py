@@ -27,6 +27,7 @@ PREVIEW_ROWS = 2 * BLOCK
 QUICK_CROSSINGS, FULL_CROSSINGS = 4, 96
 FLANK_SHARE = 0.7  # Of the thickness at which the model would cover all the data.
 CLUMPY_GROWTH = 0.42  # Per dimension. Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
+CLUMP_DEVIATIONS = 2.3
 NEARBY_SIGMAS = 20.0
 LINE_SIGMAS, LEAST_LINE_ROWS = 5.0, 8
 WIDEST_LINE_OF_MATCHES = 0.1  # Of their spread: a broader strip is an object seen at a slant.
@@ -127,7 +128,12 @@ def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float, dime
     )  # A few rows are a few sites in any case.
     for rung in range(1, min(int(halvings) + 2, RUNGS)):
         few_sites = inliers / neighbours[rung] < min(2 * job.sample_size + 1, most_sites)
-        if few_sites and neighbours[rung - 1] < (1 + CLUMPY_GROWTH * min(dimension, 2)) * neighbours[rung]:
+        close, further = inliers * (neighbours[rung] - 1) / 2, inliers * (neighbours[rung - 1] - neighbours[rung]) / 2
+        expected = close * (
+            1 if dimension == 1 else 3
+        )  # The pairs that doubling the radius adds on a curve or surface.
+        is_clear = expected - further > CLUMP_DEVIATIONS * math.sqrt(expected + further)
+        if few_sites and is_clear and neighbours[rung - 1] < (1 + CLUMPY_GROWTH * min(dimension, 2)) * neighbours[rung]:
             return True
     return False
 

@@ -24,6 +24,8 @@ from inlier.engine.losses import weigh
 from inlier.engine.requests import ask
 from inlier.linalg.dense import fill
 
+DISTANT = 8.0  # In sigmas.
+
 
 @stage(math=REORDERED)
 def _add_gram(columns: Matrix, gram: Matrix) -> None:
@@ -150,6 +152,15 @@ def find_leverages(job: Job, vector: int) -> None:
 
 
 @stage
+def _drop_distant(job: Job, first: int, count: int) -> None:
+    """A remote row may be believed although the model is far from it. It has no part in the noise or the error bars."""
+    squared, weight = floats_at(job.squared + 8 * first, count), floats_at(job.weight + 8 * first, count)
+    posterior, bound = floats_at(job.posterior + 8 * first, count), job.residual_size * (DISTANT * job.sigma) ** 2
+    for row in range(count):
+        weight[row], posterior[row] = (weight[row], posterior[row]) if squared[row] < bound else (0.0, 0.0)
+
+
+@stage
 def accumulate(job: Job, sandwich: bool) -> None:
     """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`."""
     if sandwich and job.loss < GAUSS_MIXTURE:  # A mixture keeps the leverages up to date itself.
@@ -159,6 +170,8 @@ def accumulate(job: Job, sandwich: bool) -> None:
         count, slopes = min(BLOCK, job.count - first), _block_slopes(job, job.vector, first)
         scratch = floats_at(address_of(memory), (3, count))
         weigh(job, first, floats_at(job.leverage + 8 * first, count), scratch[0], scratch[1])
+        if sandwich and job.loss == GAUSS_MIXTURE:
+            _drop_distant(job, first, count)
         _add_normal(job, first, slopes, scratch[2])
         if sandwich:
             _add_sandwich(job, first, scratch[0], scratch[1])

@@ -11,6 +11,7 @@ from inlier.engine.randomness import random_below, scramble
 from inlier.engine.requests import copy_vector, reframe
 from inlier.linalg.dense import fill
 
+PILE = 3.0  # So many times the usual copies of a row are a code, such as a scanner's zeros for no return.
 FREE_SHARERS = 3.0  # Of so few rivals for a point, a model takes one at most, and that one should count whole.
 
 
@@ -88,13 +89,16 @@ def _choose_rows(job: Job) -> Indices:
 
 
 @stage
-def _drop_repeats(job: Job, chosen: Indices) -> int:
-    """Move the distinct rows to the front, and count them."""
-    firsts, kept = np.empty(len(chosen), np.int64), 0
-    _find_equal_rows(job, chosen, 0, job.coordinates, firsts)
+def _drop_repeats(job: Job, chosen: Indices, on_grid: bool) -> int:
+    """Move the distinct rows to the front, and count them. On a grid, only a pile of copies counts as one row."""
+    firsts, copies, kept = np.empty(len(chosen), np.int64), np.zeros(len(chosen), np.int64), 0
+    distinct = _find_equal_rows(job, chosen, 0, job.coordinates, firsts)
+    most = PILE * (1 + len(chosen) / distinct) if on_grid else 1.0
+    for first in firsts:
+        copies[first] += 1
     for index in range(len(chosen)):
         chosen[kept] = chosen[index]
-        kept += firsts[index] == index
+        kept += firsts[index] == index or copies[firsts[index]] <= most
     return kept
 
 
@@ -144,12 +148,12 @@ def prepare(job: Job) -> Indices:
     if len(chosen) == 0:
         return chosen
     find_resolution(job, chosen)
-    # Equal rows are real data in a regression and on a grid. Elsewhere they are one measurement, copied.
-    has_repeats = not job.keep_repeats and job.family != REGRESSION and (job.family == MATCHES or job.grid == 0)
+    # Equal rows are real data in a regression and mostly on a grid. Elsewhere they are one measurement, copied.
+    has_repeats = not job.keep_repeats and job.family != REGRESSION
     if has_repeats and job.family == MATCHES:  # Where no source repeats, no row does.
         has_repeats = _find_equal_rows(job, chosen, 0, job.split, np.empty(len(chosen), np.int64)) < len(chosen)
     if has_repeats:
-        chosen = chosen[: _drop_repeats(job, chosen)]
+        chosen = chosen[: _drop_repeats(job, chosen, job.family != MATCHES and job.grid > 0)]
     job.held = len(chosen)
     find_frame(job, chosen)
     _gather(job, chosen)

@@ -23,7 +23,7 @@ UNDETERMINED = "The data do not determine every parameter: some columns are comb
 
 def not_determined(request: Request, reason: str | None = None, best: Fit[Any] | None = None) -> NoFit:
     reason = reason or request.model.degenerate_when
-    return NoFit(f"These {request.rows} rows do not determine a {request.model.name}: {reason}.", best)
+    return NoFit(f"These {request.rows} rows do not determine the {request.model.name}: {reason}.", best)
 
 
 def raise_if_hopeless(request: Request, problem: Problem) -> None:

@@ -12,6 +12,7 @@ from inlier.engine.model import Model
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.errors import NoFit
 from inlier.fitting.assembly import assemble, not_determined, raise_if_hopeless
+from inlier.fitting.exact_fits import is_clipped, is_exact, terrace_step
 from inlier.fitting.partitions import PARTITION_ROWS, label_table, settle_table
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
@@ -33,8 +34,11 @@ def fit_auto(request: Request) -> Fit[Any]:
     if problem.job.verdict not in (FOUND, TOO_FEW_ROWS) and problem.job.usable > problem.job.capacity:
         problem, labels = _run(request, request.problem(CLOSER_LOOK))
     raise_if_hopeless(request, problem)
-    job = problem.job
-    if job.noise < 0.01 * job.grid + 10 * job.rounding and job.inlier_mass < STUCK_SHARE * job.usable:
+    if is_exact(problem) and (step := terrace_step(request, problem, labels)):
+        problem = request.problem()
+        problem.job.raw_grid = step / 2
+        problem, labels = _run(request, problem)
+    if is_exact(problem) and problem.job.inlier_mass < STUCK_SHARE * problem.job.usable:
         problem, labels = _look_past_stuck_values(request, problem, labels)
     return conclude(request, problem, assemble(request, problem, labels, "auto", plain_variance(problem)))
 
@@ -94,7 +98,7 @@ def _look_past_stuck_values(request: Request, exact: Problem, labels: Any) -> tu
     rest.weigh(np.where(labels[1], 0.0, 1.0 if request.root_weights is None else request.root_weights))
     _run(request, rest)
     is_real = rest.job.verdict == FOUND and rest.job.testable and rest.job.log_false_alarms < math.log(0.1)
-    if not is_real or rest.job.inlier_mass <= exact.job.inlier_mass:
+    if not (is_real or is_clipped(request, exact, labels)) or rest.job.inlier_mass <= exact.job.inlier_mass:
         return exact, labels
     rest.weigh(request.root_weights)
     return rest, rest.labels()

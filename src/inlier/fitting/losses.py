@@ -63,7 +63,7 @@ def find_start(request: Request, problem: Problem) -> None:
 
 def descend(request: Request, problem: Problem, loss: int) -> None:
     if not minimise(problem.job, loss, TIGHT, ROUNDS):
-        raise NoFit(f"The fit of a {request.model.name} did not converge in {ROUNDS} steps. Give a better `start`.")
+        raise NoFit(f"The {request.model.name} fit did not converge in {ROUNDS} steps. Give a better `start`.")
 
 
 def finish(

@@ -52,7 +52,7 @@ def resolve_model(model: Any, options: Mapping[str, Any]) -> tuple[type[Model], 
     known = option_names(cast(type, model))
     for name in options:
         if name not in known:
-            raise InputError(f"A {model.name} has no option `{name}`. {suggestion(name, known)}")
+            raise InputError(f"The {model.name} model has no option `{name}`. {suggestion(name, known)}")
     return model, options
 
 
@@ -135,7 +135,7 @@ class Request:
     def too_few_rows(self, usable: int) -> InputError:
         left_out = f" Only {usable} of them are finite and have weight." if usable < self.rows else ""
         return TooFewRows(
-            f"A {self.model.name} needs at least {self.geometry.sample_size} rows, "
+            f"The {self.model.name} model needs at least {self.geometry.sample_size} rows, "
             f"but {self.rows} were given.{left_out}"
         )
 

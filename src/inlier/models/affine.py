@@ -162,7 +162,9 @@ class Affine(Transform):
     def __post_init__(self) -> None:
         given = as_numbers(self.matrix, "matrix")
         if given.shape not in ((2, 3), (3, 3), (3, 4), (4, 4)):
-            raise InputError(f"A {self.name} needs a matrix of shape (3, 3) or (4, 4), but this has {given.shape}.")
+            raise InputError(
+                f"The {self.name} model needs a matrix of shape (3, 3) or (4, 4), but this has {given.shape}."
+            )
         matrix = _IDENTITIES[given.shape[1] - 1].copy()
         if len(given) == len(matrix) and np.abs(given[-1] - matrix[-1]).max() > 1e-9:
             raise InputError(

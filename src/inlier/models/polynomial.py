@@ -23,6 +23,7 @@ DEFAULT_DEGREE, MOST_DEGREE = 2, 20
 MOST_UNROLLED_DEGREE = 3
 LEAST_GAP = 1e-9
 SURVEYED_ROWS = 64
+WIDEST_REACH = 10.0  # In median absolute deviations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,10 @@ class Polynomial(LinearInParameters):
             raise InputError(f'`degree` must be a whole number from 0 to {MOST_DEGREE} or "auto", but is {degree!r}.')
         surveyed = sorted(v for v in x[:: len(x) // SURVEYED_ROWS + 1, 0].tolist() if math.isfinite(v)) or [0.0]
         low, high = surveyed[len(surveyed) // 10], surveyed[-1 - len(surveyed) // 10]
+        middle = surveyed[len(surveyed) // 2]
+        # Wild values on more than a tenth of the rows must not squeeze the rest into a corner of the basis.
+        if reach := WIDEST_REACH * sorted(abs(v - middle) for v in surveyed)[len(surveyed) // 2]:
+            low, high = max(low, middle - reach), min(high, middle + reach)
         vector = np.zeros(degree + 3)
         vector[-2:] = (low + high) / 2, (high - low) / 2 or abs(low) or 1.0
         return Setup(_geometry(int(degree)), vector, (x, y))
