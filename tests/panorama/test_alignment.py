@@ -1,9 +1,11 @@
+import pickle
+
 import cv2
 import numpy as np
 import pytest
 from panorama.scenery import corners_of, mapped, paste, texture
 
-from inlier import InputError, NoFit
+from inlier import Fit, InputError, NoFit
 from inlier.images import align, draw_outlines, locate
 from inlier.images.features import Features
 from inlier.images.matching import match
@@ -106,3 +108,37 @@ def test_an_absent_object_is_not_found_and_a_blank_one_is_refused():
     assert locate(TEMPLATE, PICTURE) == locate(TEMPLATE, np.zeros((5, 5))) == []
     with pytest.raises(InputError, match="too little detail"):
         locate(np.zeros((60, 60)), PICTURE)
+
+
+def shot(matrix, rng):
+    """The picture as a camera with a little noise sees it, drawn at twice the size so that it has its own pixels."""
+    twice = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
+    moved = twice @ matrix @ [[1, 0, -100], [0, 1, -50], [0, 0, 1]] @ np.linalg.inv(twice)
+    large = cv2.warpPerspective(texture(800, 600, 7).astype(np.float32), moved, (400, 400), flags=cv2.INTER_LANCZOS4)
+    small = cv2.resize(large, (200, 200), interpolation=cv2.INTER_AREA)
+    return np.clip(rng.normal(small, 2), 0, 255).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("turn", [0.0, 0.3, np.pi])
+def test_error_bars_have_the_size_of_the_errors(turn):
+    rng, scores = np.random.default_rng(0), []
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    for _ in range(8):
+        shift = 100 - rotation @ [100, 100] + rng.uniform(-9, 9, 2)
+        truth = np.vstack([np.column_stack([rotation, shift]), [0, 0, 1]])
+        fit = align(shot(np.eye(3), rng), shot(truth, rng), "rigid")
+        misses = fit.params - [turn, *shift]
+        misses[0] = np.angle(np.exp(1j * misses[0]))
+        scores.append(misses / fit.stderr)
+
+    assert 0.3 < np.sqrt(np.mean(np.square(scores))) < 1.4
+
+
+def test_error_bars_of_an_instance_survive_saving():
+    scene = PICTURE.copy()
+    scene[50:170, 100:260] = TEMPLATE
+    (instance,) = locate(TEMPLATE, scene)
+
+    assert 0.01 < instance.fit.stderr[2] < 0.1
+    assert Fit.from_json(instance.fit.to_json()).interval() == pytest.approx(instance.fit.interval())
+    assert pickle.loads(pickle.dumps(instance)).fit.stderr == pytest.approx(instance.fit.stderr)

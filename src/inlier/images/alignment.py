@@ -9,11 +9,12 @@ import numpy as np
 
 import inlier
 from inlier.errors import InputError, NoFit
+from inlier.images.error_bars import with_regional_errors
 from inlier.images.features import Features, joined, thorough_features, tilted_features
 from inlier.images.matching import Matches, match
+from inlier.images.patches import facing_forward, track
 from inlier.images.pyramid import Pyramid
 from inlier.images.reading import ImageLike, cv2, read_image
-from inlier.images.tracking import facing_forward, track
 
 if TYPE_CHECKING:
     from inlier.fitting.result import Fit
@@ -34,11 +35,12 @@ AMPLE_MATCHES, AMPLE_COVER, AMPLE_FALSE_ALARMS = 20, 0.05, 1e-15
 
 
 class Refined(NamedTuple):
-    """A fit to tracked `matches`, and the share of patches that agreed."""
+    """A fit to tracked `matches`, with the rest of their `Tracks`."""
 
     fit: Fit[Any]
     matches: Matches
     agreement: float
+    pixel: int
 
 
 def align(a: ImageLike, b: ImageLike, model: str | type = "homography", *, seed: int = 0) -> Fit[Any]:
@@ -58,6 +60,7 @@ def align(a: ImageLike, b: ImageLike, model: str | type = "homography", *, seed:
     Fit
         Its rows are the final matches, kept in its `data`.
         Its `false_alarms` is that of the features, which knew nothing of the map.
+        Its error bars allow for neighbouring matches that err together.
 
     Raises
     ------
@@ -78,13 +81,13 @@ def align(a: ImageLike, b: ImageLike, model: str | type = "homography", *, seed:
             continue
         refined = refine(first, second, fit, matches, name, seed)
         if refined is not None and refined.agreement >= MIN_AGREEMENT:
-            return refined.fit
+            return with_regional_errors(refined.fit, refined.pixel)
         if _is_ample(fit, matches.select(fit.inliers), first, second):
             fallback = fit
         reason, best = f"{fit.inliers.sum()} details match, but the rest of the overlap differs", fit
     if fallback is None:
         raise NoFit(f"These images do not align: {reason}. Check that they show the same flat or distant scene.", best)
-    return fallback
+    return with_regional_errors(fallback, second.step)
 
 
 def map_name(model: str | type) -> str:
@@ -99,7 +102,7 @@ def refine(a: Pyramid, b: Pyramid, fit: Fit[Any], matches: Matches, name: str, s
     """Track patches from a fit to `matches` and fit again, while that finds clearly more of them."""
     best, false_alarms = None, fit.false_alarms
     for _ in range(MAX_REFINEMENTS):
-        matches, agreement = track(a, b, facing_forward(fit.model.matrix, matches.src[fit.inliers]), TRACKS)
+        matches, agreement, pixel = track(a, b, facing_forward(fit.model.matrix, matches.src[fit.inliers]), TRACKS)
         if len(matches.src) < MIN_TRACKS:
             break
         try:
@@ -107,7 +110,7 @@ def refine(a: Pyramid, b: Pyramid, fit: Fit[Any], matches: Matches, name: str, s
         except NoFit:
             break
         fit.false_alarms = false_alarms  # Tracks start from the answer, so they are no evidence for it.
-        previous, best = best, Refined(fit, matches, agreement)
+        previous, best = best, Refined(fit, matches, agreement, pixel)
         if previous is not None and len(matches.src) < GROWTH * len(previous.matches.src):
             break
     return best

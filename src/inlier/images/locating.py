@@ -12,11 +12,12 @@ import numpy as np
 import inlier
 from inlier.errors import InputError, NoFit
 from inlier.images.alignment import MIN_MATCHES, WORKING_PIXELS, Refined, map_name, refine
+from inlier.images.error_bars import with_regional_errors
 from inlier.images.features import joined, thorough_features, tilted_features
 from inlier.images.matching import Matches, match
+from inlier.images.patches import facing_forward
 from inlier.images.pyramid import Pyramid, outline, transformed
 from inlier.images.reading import ImageLike, cv2, read_image
-from inlier.images.tracking import facing_forward
 
 if TYPE_CHECKING:
     from inlier.fitting.result import Fit
@@ -88,7 +89,7 @@ def locate(template: ImageLike, scene: ImageLike, model: str | type = "affine", 
         corners = transformed(facing_forward(fit.model.matrix, src), outline(wanted.size))
         if np.isfinite(corners).all():
             claimed.append(cv2.convexHull(dst.astype(np.float32)))
-            instances.append(Instance(corners, fit, found.agreement))
+            instances.append(Instance(corners, with_regional_errors(fit, found.pixel), found.agreement))
     return instances
 
 

@@ -10,7 +10,7 @@ import inlier
 from inlier.errors import NoFit
 from inlier.images.matching import Matches
 from inlier.images.panorama.photos import Photo
-from inlier.images.tracking import facing_forward, magnification, track
+from inlier.images.patches import facing_forward, magnification, track
 
 Pair = tuple[int, int]
 
@@ -86,7 +86,7 @@ def confirm(
 
     def tracked(pair: Pair) -> Link | None:
         first, second = (photos[index] for index in pair)
-        (src, dst, _), agreement = track(first.pyramid, second.pyramid, matrices[pair], TRACKS)
+        (src, dst, _), agreement, _ = track(first.pyramid, second.pyramid, matrices[pair], TRACKS)
         if len(src) < MIN_TRACKS:
             return None
         has_moved = np.median(np.linalg.norm(first.centred(src) - second.centred(dst), axis=1)) > SAME_SPOT

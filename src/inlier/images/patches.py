@@ -32,6 +32,7 @@ class Tracks(NamedTuple):
 
     matches: Matches
     agreement: float
+    pixel: int  # The size in the second source of the pixels that were compared.
 
 
 def track(a: Pyramid, b: Pyramid, matrix: np.ndarray, count: int) -> Tracks:
@@ -40,9 +41,9 @@ def track(a: Pyramid, b: Pyramid, matrix: np.ndarray, count: int) -> Tracks:
     The homography must give a positive last coordinate in the overlap.
     """
     points = a.corners[b.shows(transformed(matrix, a.corners))][:count]
-    best, agreement, most = Matches(points[:0], points[:0], np.empty(0)), 0.0, 0
+    best, agreement, most, pixel = Matches(points[:0], points[:0], np.empty(0)), 0.0, 0, b.step
     if len(points) == 0:
-        return Tracks(best, agreement)
+        return Tracks(best, agreement, pixel)
     slides = np.zeros_like(points)
     for level_a, level_b in _level_pairs(a, b, magnification(matrix, points.mean(axis=0))):
         step_a, step_b = a.step * 2**level_a, b.step * 2**level_b
@@ -56,9 +57,9 @@ def track(a: Pyramid, b: Pyramid, matrix: np.ndarray, count: int) -> Tracks:
         agreement = max(agreement, total / (int(np.count_nonzero(~np.isnan(correlations))) + DOUBT))
         most = max(most, total)
         if total >= FINE_SHARE * most:
-            src = (centres[found] + 0.5) * step_a - 0.5
+            src, pixel = (centres[found] + 0.5) * step_a - 0.5, step_b
             best = Matches(src, transformed(matrix, src + slides[found]), 1 - correlations[found])
-    return Tracks(best, agreement)
+    return Tracks(best, agreement, pixel)
 
 
 def facing_forward(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
