@@ -17,6 +17,7 @@ ORDERS = (2, 3)  # Nearly constant velocity, and nearly constant acceleration.
 FEWEST_FOR_ACCELERATION = 12
 NARROWEST = 0.15  # The smoother's width in typical time steps, where it all but passes through every reading.
 WIDTH_RATIO = 3.0  # Between the widths first tried.
+STRAYED = 0.9  # A search that ends this far towards its bound started from a poor guess.
 VAGUE = 1e6  # The prior's deviation, as a multiple of the noise.
 
 
@@ -60,7 +61,8 @@ class Smoother:
     def tune(self, column: np.ndarray, least_noise: float, rough: bool, near: Tuning | None) -> Tuning:
         """The likeliest order, width and noise.
 
-        A `rough` answer has order 2 and the nearest of a few widths. One `near` another keeps its order.
+        A `rough` answer has order 2 and the nearest of a few widths. One `near` another keeps its order,
+        unless the width turns out not to be near.
         """
         from scipy.optimize import minimize_scalar
 
@@ -86,7 +88,10 @@ class Smoother:
             if not rough:
                 bounds = (max(best - math.log(WIDTH_RATIO), self._log_widths[0]), best + math.log(WIDTH_RATIO))
                 minimize_scalar(cost, bounds=bounds, args=(order,), method="bounded", options={"xatol": 0.03})
-        return max(tried)
+        found = max(tried)
+        if near and abs(found.log_width - near.log_width) > STRAYED * math.log(WIDTH_RATIO):
+            return self.tune(column, least_noise, rough, None)
+        return found
 
     def smooth(self, column: np.ndarray, tuning: Tuning) -> Curve:
         """The curve through the readings that are not NaN."""

@@ -130,7 +130,14 @@ def move_mean(value: Array, angles: Array, mean: Array) -> None:
 @routine
 def join(work: Array, reading: Array, states: int, noises: int, root: Array, joint: Array) -> None:
     """Write the root of (reading, state), [[innovation root, 0], [gain, posterior root]], from the reading's spread."""
-    size, rows = len(reading), len(root)
+    size, rows, present = len(reading), len(root), False
+    for i in range(size):
+        present |= math.isfinite(reading[i])
+    if not present:
+        for i in range(size + rows):
+            for j in range(size):
+                joint[i, j] = 0.0
+        return
     for i in range(size):
         for j in range(noises + states if math.isfinite(reading[i]) else 0, noises + rows):
             work[i, j] = 0.0  # A missing reading is a row of zeros, on which nothing comes to depend.

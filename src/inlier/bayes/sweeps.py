@@ -20,6 +20,7 @@ from inlier.bayes.steps import (
 from inlier.compiled import kernel, routine
 
 SETTLED = 2e-15  # A root that moves by less than this share in a step has reached its fixed point.
+WATCH_EVERY = 16  # Steps between tests of that.
 
 
 @routine(inline=True)
@@ -70,7 +71,8 @@ def filter_linear(
         for i in range(size):
             repeats = repeats and math.isfinite(reading[i]) == math.isfinite(readings[t - 1, i])
         settled = settled and repeats  # Then the gain and the root stay as they are, and only the mean moves.
-        if repeats and not settled:
+        watched = repeats and not settled and t % WATCH_EVERY == 0
+        if watched:
             copy_block(root, rows, rows, before)
         if t > 0:
             multiply(transitions[motion_of[t - 1]], mean, value)
@@ -83,7 +85,7 @@ def filter_linear(
         if not settled:
             linear_spread(sensor_matrices[sensor], sensor_noises[sensor], root, work)
             join(work, reading, states, size, root, joint)
-            settled = repeats and _has_settled(root, before)
+            settled = watched and _has_settled(root, before)
         multiply(sensor_matrices[sensor], mean, value)
         assess(reading, value, reading_angles[sensor], joint, robust, report)
         if report[WEIGHT] < 1:

@@ -5,24 +5,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inlier.bayes.smoothing import Curve, Smoother, Tuning
+from inlier.bayes.smoothing import ORDERS, Curve, Smoother, Tuning
 from inlier.bayes.steps import gate
 
 FEWEST_TIMES = 4
 FEWEST_TO_REJECT = 8  # Among fewer rows, a wild one cannot be told from a bend.
 WILD_SIGMAS = 3.7  # One good row in ten thousand lies beyond this gate.
 SUSPECT_SIGMAS = 2.3  # The tighter gate of the first rounds, which lose little by dropping good rows.
-MEDIAN_WINDOWS = (7, 41)  # Starts that see through single wild rows, and through bursts of them.
+MEDIAN_WINDOWS = (1, 7, 41)  # Starts that trust every row, see through single wild rows, and through bursts.
 TRIMMING_ROUNDS = 4
 LEARNING_ROUNDS = 6
 SORTING_ROUNDS = 12
 SLIGHT_CHANGE = 0.005  # If fewer rows than this share change sides, the last tuning is nearly right.
+LONG = 12_000  # Rows. A longer path is searched in an excerpt,
+STRETCHES, STRETCH_ROWS = 10, 500  # made of these for each coordinate.
 STREAK = 5  # This many outliers in a row may be a manoeuvre,
 STREAK_MARGIN = 8  # which is judged with this many rows to either side,
 NOISIER = 2.0  # and must not be noisier than the rest by this factor.
 LARGEST = 1e80  # As a multiple of the least noise. Keeps sums of squares finite.
 RESOLUTION = 1e-9  # The least noise, as a share of the path's extent.
 MAD_TO_SIGMA = 1.4826
+
+Answer = tuple[list[Tuning], np.ndarray]  # For each coordinate its tuning, and for each row whether it is wild.
 
 
 class Path:
@@ -52,14 +56,44 @@ class Path:
         curves = [curve._replace(position=curve.position + centre) for curve, centre in pairs]
         return curves, np.array([tuning.noise for tuning in tunings]), wild
 
-    def _search(self) -> tuple[list[Tuning], np.ndarray]:
-        """The likeliest of the answers that several starts lead to."""
+    def _search(self) -> Answer:
         none = np.zeros(self.columns.shape[1], dtype=bool)
         if self.present.sum(axis=1).min() < FEWEST_TO_REJECT:
             return self._tune(none), none
-        narrow, wide = (self._far_from_median(window) for window in MEDIAN_WINDOWS)
-        starts = {start.tobytes(): start for start in (none, self._trim(narrow), self._trim(wide))}
-        return max(map(self._settle, starts.values()), key=lambda answer: self._evidence(*answer))
+        excerpt = self._excerpt()
+        return self._best_start()[1] if excerpt is None else self._extend(excerpt)
+
+    def _best_start(self) -> tuple[int, Answer]:
+        """The likeliest of the answers that several starts lead to, after the median window of its start."""
+        starts = {window: self._far_from_median(window) for window in MEDIAN_WINDOWS}
+        starts = {window: self._trim(wild) if window > 1 else wild for window, wild in starts.items()}
+        distinct = {wild.tobytes(): window for window, wild in starts.items()}
+        answers = [(window, self._settle(starts[window])) for window in distinct.values()]
+        return max(answers, key=lambda answer: self._evidence(*answer[1]))
+
+    def _excerpt(self) -> "Path | None":
+        """Stretches from all over a long path. They keep their times, so that slow bends still show between them."""
+        if self.columns.shape[1] <= LONG:
+            return None
+        parts = (part for present in self.present for part in np.array_split(np.flatnonzero(present), STRETCHES))
+        return self._part(np.unique(np.concatenate([part[:STRETCH_ROWS] for part in parts])))
+
+    def _part(self, rows: np.ndarray) -> "Path | None":
+        """The path of these rows alone, if they are enough to judge."""
+        clock, columns = self.smoother.clock[rows], self.columns[:, rows]
+        if min(len(np.unique(clock[present])) for present in np.isfinite(columns)) < FEWEST_TO_REJECT:
+            return None
+        return Path(clock - clock[0], columns)
+
+    def _extend(self, excerpt: "Path") -> Answer:
+        """Sort all rows by what an excerpt teaches, then learn from them all."""
+        window, (guesses, _) = excerpt._best_start()
+        wild = self._sort(guesses, self._far_from_median(window))
+        # The gaps in an excerpt count against the higher order, so the choice is made again.
+        by_order = (self._tune(wild, near=[guess._replace(order=order) for guess in guesses]) for order in ORDERS)
+        tunings = list(map(max, *by_order))
+        before, wild = wild, self._sort(tunings, wild)
+        return (tunings, wild) if (wild != before).mean() < SLIGHT_CHANGE else self._settle(wild)
 
     def _manoeuvres(self, tunings: list[Tuning], wild: np.ndarray) -> np.ndarray:
         """Rows in a streak of outliers that are good ones when their stretch of the path is solved alone.
@@ -75,10 +109,10 @@ class Path:
         labels, _ = ndimage.label(ndimage.binary_dilation(streaks, iterations=STREAK_MARGIN))
         for (span,) in ndimage.find_objects(labels):
             stretch, streak = rows[span], streaks[span]
-            clock, columns = self.smoother.clock[stretch], self.columns[:, stretch]
-            if min(len(np.unique(clock[present])) for present in np.isfinite(columns)) < FEWEST_TO_REJECT:
+            part = self._part(stretch)
+            if part is None:
                 continue
-            local, still_wild = Path(clock - clock[0], columns)._search()
+            local, still_wild = part._search()
             as_quiet = all(own.noise < NOISIER * usual.noise for own, usual in zip(local, tunings, strict=True))
             if as_quiet and still_wild[streak].mean() < 0.5:
                 agreed = stretch[streak & ~still_wild]
@@ -108,7 +142,7 @@ class Path:
                 break
         return wild
 
-    def _settle(self, wild: np.ndarray) -> tuple[list[Tuning], np.ndarray]:
+    def _settle(self, wild: np.ndarray) -> Answer:
         """Alternate between learning from the good rows and sorting the rows, until nothing changes."""
         tunings = self._tune(wild)
         for _ in range(LEARNING_ROUNDS):
