@@ -50,7 +50,7 @@ def trust(nis: float, size: int) -> float:
     return 1.0 if nis <= limit else (limit / nis) ** 2
 
 
-@routine
+@routine(inline=True)
 def triangularise(work: Array, rows: int, columns: int, readings: int, root: Array) -> None:
     """Write the lower triangular `root` with the same row products as `work`, by modified Gram-Schmidt.
 
@@ -87,7 +87,7 @@ def multiply(matrix: Array, mean: Array, value: Array) -> None:
         value[i] = total
 
 
-@routine
+@routine(inline=True)
 def linear_spread(matrix: Array, noise: Array, root: Array, work: Array) -> None:
     """Write the spread of a linear model into the first rows of `work`."""
     size, states = matrix.shape
@@ -101,7 +101,7 @@ def linear_spread(matrix: Array, noise: Array, root: Array, work: Array) -> None
             work[i, size + j] = total
 
 
-@routine
+@routine(inline=True)
 def copy_block(source: Array, rows: int, columns: int, target: Array) -> None:
     """Copy the top left corner."""
     for i in range(rows):
@@ -109,7 +109,7 @@ def copy_block(source: Array, rows: int, columns: int, target: Array) -> None:
             target[i, j] = source[i, j]
 
 
-@routine
+@routine(inline=True)
 def move_root(work: Array, states: int, noises: int, root: Array) -> None:
     """Make `root` that of the next state, whose spread is in `work`."""
     for i in range(states, len(root)):
@@ -127,7 +127,7 @@ def move_mean(value: Array, angles: Array, mean: Array) -> None:
         mean[i] = 0.0
 
 
-@routine
+@routine(inline=True)
 def join(work: Array, reading: Array, states: int, noises: int, root: Array, joint: Array) -> None:
     """Write the root of (reading, state), [[innovation root, 0], [gain, posterior root]], from the reading's spread."""
     size, rows, present = len(reading), len(root), False
