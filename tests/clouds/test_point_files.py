@@ -206,3 +206,10 @@ def test_damaged_files_are_read_or_refused_within_caps(tmp_path):
     )
     assert run.returncode == 0, run.stderr[-2000:]
     assert 300 < int(run.stdout) < 2700  # Both outcomes were tried often.
+
+
+def test_the_faces_of_a_mesh_do_not_pass_for_points(tmp_path):
+    mesh = tmp_path / "mesh.OBJ"
+    mesh.write_text("v 1 2 3\nv 2 3 4\nv 4 4 4\nvn 0 0 1\nf 1 2 3\n")
+    with pytest.raises(InputError, match="Export the points as PLY"):
+        read_points(mesh)

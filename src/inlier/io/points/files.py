@@ -33,6 +33,8 @@ FORMATS |= dict.fromkeys(tables.XYZ_SUFFIXES, Format("XYZ", tables.read, tables.
 FORMATS |= dict.fromkeys(
     (".csv", ".tsv", ".txt", ".dat", ".parquet", ".xlsx"), Format("a table", tables.read, tables.write)
 )
+# Some of these would pass for a table, with faces and normals among the points.
+UNREAD_SUFFIXES = (".obj", ".off", ".stl", ".vtk", ".ptx", ".e57", ".glb", ".gltf")
 
 
 def read_points(path: PathLike) -> np.ndarray:
@@ -93,7 +95,7 @@ def write_points(
 
 def is_cloud_file(path: PathLike) -> bool:
     """Whether a file has a format of its own, rather than being a table."""
-    return Path(path).suffix.lower() in CLOUD_SUFFIXES
+    return Path(path).suffix.lower() in CLOUD_SUFFIXES + UNREAD_SUFFIXES
 
 
 def check_point_format(path: PathLike) -> Format:
@@ -112,6 +114,8 @@ def default_name(source: PathLike) -> str:
 def _read(path: Path) -> Cloud:
     if not is_cloud_file(path):
         return tables.read(path)
+    if path.suffix.lower() in UNREAD_SUFFIXES:
+        raise InputError(f"Cannot read {path}: {path.suffix} files are not supported. Export the points as PLY.")
     if not path.is_file():
         raise InputError(f"Cannot read {path}: {'it is not a file' if path.exists() else 'there is no such file'}.")
     kind = check_point_format(path)
