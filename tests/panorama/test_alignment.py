@@ -142,3 +142,10 @@ def test_error_bars_of_an_instance_survive_saving():
     assert 0.01 < instance.fit.stderr[2] < 0.1
     assert Fit.from_json(instance.fit.to_json()).interval() == pytest.approx(instance.fit.interval())
     assert pickle.loads(pickle.dumps(instance)).fit.stderr == pytest.approx(instance.fit.stderr)
+
+
+def test_exact_crops_keep_their_matches_as_inliers():
+    fit = align(PICTURE[:250, :300], PICTURE[31:, 75:], "translation")
+
+    assert fit.params == pytest.approx([-75, -31], abs=0.005)
+    assert fit.inliers.mean() > 0.95

@@ -29,6 +29,7 @@ TRACKS = 1500
 MAX_REFINEMENTS = 5
 GROWTH = 1.1
 MIN_TRACKS = 12
+LEAST_THRESHOLD = 0.05  # Pixels. A patch stops sliding at about half of this.
 MIN_AGREEMENT = 0.2
 # Where patches do not agree, as between day and night, this many matches over this share of an image still count.
 AMPLE_MATCHES, AMPLE_COVER, AMPLE_FALSE_ALARMS = 20, 0.05, 1e-15
@@ -106,7 +107,7 @@ def refine(a: Pyramid, b: Pyramid, fit: Fit[Any], matches: Matches, name: str, s
         if len(matches.src) < MIN_TRACKS:
             break
         try:
-            fit = inlier.fit(name, matches.src, matches.dst, scores=matches.scores, seed=seed)
+            fit = _fit_tracks(name, matches, LEAST_THRESHOLD * pixel, seed)
         except NoFit:
             break
         fit.false_alarms = false_alarms  # Tracks start from the answer, so they are no evidence for it.
@@ -114,6 +115,14 @@ def refine(a: Pyramid, b: Pyramid, fit: Fit[Any], matches: Matches, name: str, s
         if previous is not None and len(matches.src) < GROWTH * len(previous.matches.src):
             break
     return best
+
+
+def _fit_tracks(name: str, matches: Matches, least_threshold: float, seed: int) -> Fit[Any]:
+    """Between crops of one picture, some patches agree exactly. That does not make outliers of the others."""
+    fit = inlier.fit(name, matches.src, matches.dst, scores=matches.scores, seed=seed)
+    if fit.threshold >= least_threshold:
+        return fit
+    return inlier.fit(name, matches.src, matches.dst, threshold=least_threshold, start=fit.model, seed=seed)
 
 
 def _attempts(a: Pyramid, b: Pyramid) -> Iterator[tuple[Features, Features]]:
