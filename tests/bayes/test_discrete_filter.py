@@ -67,3 +67,18 @@ def test_impossible_evidence_is_an_error_unless_robust():
 def test_wrong_calls_name_their_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_other_forms_work_or_are_told_the_right_one():
+    stay, by_reading = np.eye(2), {"seen": [0.6, 0.3]}
+    door = DiscreteFilter(stay, by_reading.get)
+    assert door.update([1, 1], "seen")[0] == pytest.approx(2 / 3)
+    for slip, remedy in [
+        (lambda: door.update([1, 1], "heard"), "None for the observation 'heard'"),
+        (lambda: door.predict([1, 1], dt=2), "cannot use times or dt"),
+        (lambda: DiscreteFilter(stay, by_reading), "get method"),
+        (lambda: DiscreteFilter({"open": {"open": 1}}, stay), "by action"),
+        (lambda: DiscreteFilter(stay, lambda z, state: 1).update([1, 1], 0), r"likelihood\(z\)"),
+    ]:
+        with pytest.raises(InputError, match=remedy):
+            slip()

@@ -171,3 +171,33 @@ def test_the_ellipse_holds_its_share_of_the_samples():
 def test_wrong_calls_name_their_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("width", [1.0, 0.05, 0.003])
+def test_evidence_sharper_than_the_grid_gives_the_exact_posterior(width):
+    def likelihood(x):
+        return math.exp(-(((x - 3) / width) ** 2) / 2) / (width * math.sqrt(math.tau))
+
+    prior, variance = Discrete.from_scipy(stats.norm(0, 10)), 1 / (0.01 + width**-2)
+    posterior = prior.update(likelihood)
+    assert posterior.std == pytest.approx(math.sqrt(variance), rel=0.01)
+    assert posterior.mean == pytest.approx(3 * variance / width**2, abs=0.01 * width)
+    assert prior.evidence(likelihood) == pytest.approx(stats.norm(0, math.hypot(10, width)).pdf(3), rel=0.01)
+
+
+def test_evidence_beyond_the_grid_is_refused_and_a_given_grid_stays():
+    def likelihood(x):
+        return math.exp(-50 * (x - 9) ** 2)
+
+    with pytest.raises(InputError, match="beyond"):
+        Discrete.from_scipy(stats.norm()).update(likelihood)
+    assert Discrete.from_scipy(stats.norm(), grid=range(12)).update(likelihood).outcomes == tuple(range(12))
+
+
+def test_powers_sizes_quotients_and_dicts():
+    assert (DIE**2).mean == pytest.approx(91 / 6)
+    assert abs(DIE - 3)[1] == pytest.approx(1 / 3)
+    assert dict(DOOR) == {"open": 0.5, "closed": 0.5}
+    assert (Gaussian(4, 4) / 2).cov == pytest.approx(1)
+    with pytest.raises(InputError, match="List the outcomes"):
+        Discrete.uniform(6)

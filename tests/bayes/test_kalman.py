@@ -328,3 +328,20 @@ def test_the_smoother_sees_wild_readings_that_the_filter_took_on_trust(wild):
     run = Kalman(motion, sensor, robust=True).smooth(Gaussian(np.zeros(4), 1e8), z)
     assert np.flatnonzero(run.outliers).tolist() == wild
     assert np.abs(run.mean - truth).max() < 2
+
+
+@pytest.mark.parametrize(
+    ("slip", "remedy"),
+    [
+        (lambda _: Motion(lambda x: x, 1), r"step\(x, action, dt\)"),
+        (lambda _: Motion(numba.njit(lambda x, dt: x), 1), r"step\(x, action, dt\)"),
+        (lambda _: Motion(1, lambda x, dt: dt), r"Q\(dt\)"),
+        (lambda _: Sensor(lambda x: x, 1), r"measure\(x, context\)"),
+        (lambda _: bayes.Likelihood(lambda x, z: 1), r"likelihood\(x, z, context\)"),
+        (lambda kalman: kalman.update(Gaussian(0, 1), 1, Sensor(2, 1)), "sensor="),
+        (lambda kalman: kalman.update(Gaussian(0, 1), Gaussian(1, 1)), r"Sensor\(H, z.cov\)"),
+    ],
+)
+def test_a_slip_is_told_the_right_call(slip, remedy):
+    with pytest.raises(InputError, match=remedy):
+        slip(Kalman(Motion(1, 1), Sensor(1, 1)))

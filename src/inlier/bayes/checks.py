@@ -1,5 +1,6 @@
 """Turning what callers pass into arrays, with errors that name the argument."""
 
+import inspect
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -128,3 +129,18 @@ def proportions(weights: np.ndarray, name: str) -> np.ndarray:
     shares = weights / largest
     shares /= shares.sum()
     return shares
+
+
+def takes(function: Any, name: str, *arguments: str) -> None:
+    """Refuse a function that cannot be called with these arguments. Anything but a function passes."""
+    try:
+        signature = inspect.signature(getattr(function, "py_func", function), follow_wrapped=False)
+    except (TypeError, ValueError):  # Not a function, or a built-in one that does not say.
+        return
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        raise InputError(
+            f"{name} is called as {name}({', '.join(arguments)}), but yours takes {signature}. "
+            "Give it these arguments, even any that it does not use."
+        ) from None

@@ -1,12 +1,12 @@
-"""Probability mass functions over any outcomes, and joint tables of named variables."""
+"""The rules of probability, each of which makes one distribution from others."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import operator
-from collections import Counter, namedtuple
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inlier.bayes import checks, grids
-from inlier.bayes.display import Table, Tabular, abridged
+from inlier.bayes.grids import Grid
+from inlier.bayes.mass_function import MassFunction, Names, are_numbers, as_names, as_numbers
 from inlier.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Names = str | Sequence[str]
 Conditional = Mapping[Any, Any] | Callable[[Any], Any]
 
 MOST_PAIRS = 5_000_000  # Of outcomes, in a joint table or a sum.
@@ -28,7 +28,7 @@ PLOTTED_TAIL = 1e-3
 PLOTTED_CELLS = 120
 
 
-class Discrete(Tabular):
+class Discrete(MassFunction):
     """An immutable probability mass function.
 
     Parameters
@@ -48,31 +48,17 @@ class Discrete(Tabular):
     6.0
     """
 
-    __slots__ = ("_gridded", "_masses", "_names", "_outcomes", "_places")
+    __slots__ = ()
     __array_ufunc__ = None
-
-    def __init__(self, weights: Mapping[Any, float] | ArrayLike, names: Names | None = None) -> None:
-        given: Any = weights
-        if hasattr(given, "cdf") and not isinstance(given, Discrete):
-            raise InputError("For a SciPy distribution, use Discrete.from_scipy(distribution).")
-        pairs = dict(given.items() if hasattr(given, "items") else enumerate(checks.vector(given, "weights")))
-        if not pairs:
-            raise InputError("A distribution needs at least one outcome.")
-        self._outcomes: tuple[Any, ...] = tuple(
-            key.item() if isinstance(key, np.number | np.str_ | np.bool_) else key for key in pairs
-        )
-        self._masses = checks.proportions(checks.vector(list(pairs.values()), "The weights"), "The weights")
-        self._names, self._gridded = _as_names(names), False
-        self._places: dict[Any, int] | None = None
-        if len(set(self._names)) < len(self._names):
-            raise InputError(f"The names {self._names} must all differ.")
-        if len(self._names) > 1 and any(not isinstance(key, tuple) or len(key) != len(self._names) for key in pairs):
-            raise InputError(f"With the names {self._names}, each outcome must be a tuple of {len(self._names)}.")
 
     @classmethod
     def uniform(cls, outcomes: Iterable[Hashable], names: Names | None = None) -> Discrete:
         """Each entry is equally likely, and repeats add up. So this is also the distribution of a sample."""
-        return cls(Counter(outcomes), names)
+        try:
+            counts = Counter(outcomes)
+        except TypeError as error:
+            raise InputError(f"List the outcomes, such as range(1, 7), with tuples for pairs ({error}).") from None
+        return cls(counts, names)
 
     @classmethod
     def joint(cls, **variables: Discrete) -> Discrete:
@@ -95,55 +81,20 @@ class Discrete(Tabular):
     @classmethod
     def from_scipy(cls, distribution: Any, grid: ArrayLike | None = None, cells: int = grids.CELLS) -> Discrete:
         """A frozen `scipy.stats` distribution. A continuous one goes onto `grid`, or `cells` that suit its shape."""
-        points, masses, gridded = grids.discretise(distribution, grid, cells)
-        return _build(tuple(points.tolist()), masses, (), gridded)
-
-    @property
-    def outcomes(self) -> tuple[Any, ...]:
-        """In the order of `probabilities`."""
-        return self._outcomes
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """Read-only, with a sum of 1."""
-        return checks.frozen(self._masses)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Of the variables."""
-        return self._names
-
-    def __getitem__(self, outcome: Any) -> float:
-        """The probability of one outcome; 0 for any that is not listed."""
-        if self._places is None:
-            self._places = {key: place for place, key in enumerate(self._outcomes)}
-        return float(self._masses[self._places[outcome]]) if outcome in self._places else 0.0
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._outcomes)
-
-    def __len__(self) -> int:
-        return len(self._outcomes)
-
-    def items(self) -> Iterator[tuple[Any, float]]:
-        """Pairs of an outcome and its probability."""
-        return zip(self._outcomes, self._masses.tolist(), strict=True)
-
-    def probability(self, event: Callable[[Any], bool] | None = None, /, **values: Any) -> float:
-        """The probability that `event(outcome)` is true and that the named variables have these values."""
-        return float(self._masses[self._selects(event, values)].sum())
+        points, masses, kind = grids.discretise(distribution, grid, cells)
+        return _build(tuple(points.tolist()), masses, (), kind)
 
     def conditional(self, event: Callable[[Any], bool] | None = None, /, **values: Any) -> Discrete:
         """The distribution given an event, or given values of variables, which then drop out of a joint table."""
         selected = self._selects(event, values)
         masses = possible(self._masses[selected])
-        given = _build(tuple(itertools.compress(self._outcomes, selected)), masses, self._names, self._gridded)
+        given = _build(tuple(itertools.compress(self._outcomes, selected)), masses, self._names, self._grid)
         rest = [name for name in self._names if name not in values]
         return given.marginal(*rest) if values and rest else given
 
     def marginal(self, *names: Names) -> Discrete:
         """The distribution of the named variables, in this order."""
-        kept = tuple(name for group in names for name in _as_names(group))
+        kept = tuple(name for group in names for name in as_names(group))
         if not kept:
             raise InputError(f"Name the variables to keep, from {self._names}.")
         keys = self._values_of(kept)
@@ -152,20 +103,24 @@ class Discrete(Tabular):
     def independent(self, first: Names, second: Names, given: Names = (), tolerance: float = 1e-9) -> bool:
         """Whether two variables, or groups of them, are independent once the `given` ones are known."""
         groups: dict[Any, Counter[Any]] = {}
-        columns = (self._values_of(_as_names(names)) for names in (given, first, second))
+        columns = (self._values_of(as_names(names)) for names in (given, first, second))
         for known, left, right, mass in zip(*columns, self._masses.tolist(), strict=True):
             if mass:
                 groups.setdefault(known, Counter())[left, right] += mass
         return all(_dependence(Discrete(group, ("left", "right"))) <= tolerance for group in groups.values())
 
     def update(self, likelihood: Conditional | ArrayLike) -> Discrete:
-        """Bayes' rule. `likelihood` is P(evidence | outcome): a mapping, a function, or a list in order."""
-        values = self._likelihood(likelihood)
-        return self._with(possible(self._masses * (values / (values.max() or 1.0))))
+        """Bayes' rule. `likelihood` is P(evidence | outcome): a mapping, a function, or a list in order.
+
+        An automatic grid gets finer where a function is too sharp for it.
+        """
+        prior, values = self._resolved(likelihood)
+        return prior._with(possible(prior._masses * (values / (values.max() or 1.0))))
 
     def evidence(self, likelihood: Conditional | ArrayLike) -> float:
         """The total probability of the evidence that `update` would take."""
-        return float(self._masses @ self._likelihood(likelihood))
+        prior, values = self._resolved(likelihood)
+        return float(prior._masses @ values)
 
     def extend(self, name: str, conditional: Conditional) -> Discrete:
         """The joint table with one more variable, whose distribution for each outcome `conditional` gives."""
@@ -183,78 +138,22 @@ class Discrete(Tabular):
     def map(self, function: Callable[[Any], Hashable]) -> Discrete:
         """The distribution of `function(outcome)`."""
         result = _gathered([function(outcome) for outcome in self._arguments()], self._masses.tolist())
-        result._gridded = self._gridded and len(result) > len(self) / 4 and _are_numbers(result._outcomes)
+        if len(result) > len(self) / 4 and are_numbers(result._outcomes):
+            result._grid = min(
+                self._grid, Grid.GIVEN
+            )  # A function may pile mass on one value, which must not be split.
         return result
-
-    def expectation(self, function: Callable[[Any], Any] | None = None) -> Any:
-        """The mean of `function(outcome)`, or of the outcomes themselves; an array for tuples."""
-        outcomes = self._outcomes if function is None else [function(outcome) for outcome in self._arguments()]
-        mean = np.tensordot(self._masses, _numbers(outcomes), 1)
-        return mean if mean.ndim else float(mean)
-
-    @property
-    def mean(self) -> Any:
-        """A number, or one for each variable."""
-        return self.expectation()
-
-    @property
-    def cov(self) -> np.ndarray:
-        """The covariance matrix, with a row for each variable."""
-        offsets = (_numbers(self._outcomes) - self.mean).reshape(len(self), -1) * np.sqrt(self._masses)[:, None]
-        return offsets.T @ offsets
-
-    @property
-    def variance(self) -> Any:
-        """A number, or one for each variable."""
-        variances = self.cov.diagonal()
-        return variances if isinstance(self._outcomes[0], tuple) else float(variances[0])
-
-    @property
-    def std(self) -> Any:
-        """The square root of `variance`."""
-        return self.variance**0.5
 
     def covariance(self, first: str, second: str) -> float:
         """The covariance of two named variables."""
         return float(_gathered(self._values_of((first, second)), self._masses.tolist()).cov[0, 1])
-
-    @property
-    def mode(self) -> Any:
-        """The likeliest outcome; on a grid, the one of highest density."""
-        if not self._gridded or len(self) == 1:
-            return self._outcomes[int(self._masses.argmax())]
-        points, masses = self._sorted()
-        return float(points[np.argmax(masses / np.gradient(points))])
-
-    def cdf(self, x: ArrayLike) -> Any:
-        """The probability of a number up to and including `x`. On a grid, each mass is spread over its cell."""
-        points, masses = self._sorted()
-        edges, below = grids.cumulative(points, masses)
-        limits = checks.floats(x, "x")
-        return np.interp(limits, edges, below) if self._gridded else below[np.searchsorted(points, limits, "right")]
-
-    def quantile(self, share: ArrayLike) -> Any:
-        """The least number whose `cdf` reaches `share`."""
-        (points, masses), shares = self._sorted(), checks.finite(share, "share")
-        if (shares < 0).any() or (shares > 1).any():
-            raise InputError("share must lie from 0 to 1.")
-        edges, below = grids.cumulative(points, masses)
-        return (
-            np.interp(shares, below, edges) if self._gridded else points[np.searchsorted(below[1:-1], shares - 1e-12)]
-        )
-
-    def sample(self, count: int | None = None, seed: int | np.random.Generator | None = 0) -> Any:
-        """One outcome, or a list of `count`. Pass a generator for new draws each time."""
-        size = 1 if count is None else checks.positive_count(count, "count")
-        draws = [self._outcomes[k] for k in np.random.default_rng(seed).choice(len(self), size, p=self._masses)]
-        return draws[0] if count is None else draws
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw bars; a density for a grid; a shaded table for two variables."""
         from inlier.plots import beliefs
 
         name = ", ".join(self._names) or "outcome"
-        if self._gridded and len(self) > 1:
+        if self._grid and len(self) > 1:
             edges = np.linspace(self.quantile(PLOTTED_TAIL), self.quantile(1 - PLOTTED_TAIL), PLOTTED_CELLS + 1)
             return beliefs.density((edges[1:] + edges[:-1]) / 2, np.diff(self.cdf(edges)) / np.diff(edges), name, ax)
         if len(self._names) == 2:
@@ -275,14 +174,14 @@ class Discrete(Tabular):
         if not isinstance(other, Discrete | Real):
             return NotImplemented
         other = other if isinstance(other, Discrete) else Discrete({other: 1})
-        if not (_are_numbers(self._outcomes) and _are_numbers(other._outcomes)):
+        if not (are_numbers(self._outcomes) and are_numbers(other._outcomes)):
             raise InputError("Arithmetic needs outcomes that are numbers. For others, use map() or combine().")
         if not any(isinstance(outcome, float) for outcome in self._outcomes + other._outcomes):
             return self.combine(other, operation)  # Python's integers and fractions are exact at any size.
         _check_pairs(len(self) * len(other))
-        gridded, masses = self._gridded or other._gridded, np.outer(self._masses, other._masses).ravel()
-        points, masses = grids.combine(operation, _numbers(self._outcomes), _numbers(other._outcomes), masses, gridded)
-        return _build(tuple(points.tolist()), masses, (), gridded)
+        grid, masses = max(self._grid, other._grid), np.outer(self._masses, other._masses).ravel()
+        points, masses = grids.combine(operation, as_numbers(self._outcomes), as_numbers(other._outcomes), masses, grid)
+        return _build(tuple(points.tolist()), masses, (), grid)
 
     def __add__(self, other: Any) -> Discrete:
         """The sum with a constant, or with an independent draw. So `die + die` is not `2 * die`."""
@@ -300,6 +199,12 @@ class Discrete(Tabular):
     def __neg__(self) -> Discrete:
         return self * -1
 
+    def __pow__(self, exponent: float) -> Discrete:
+        return self.map(lambda outcome: outcome**exponent)
+
+    def __abs__(self) -> Discrete:
+        return self.map(abs)
+
     def __rsub__(self, other: Any) -> Discrete:
         return -self + other
 
@@ -309,29 +214,7 @@ class Discrete(Tabular):
     __radd__, __rmul__ = __add__, __mul__
 
     def _with(self, masses: np.ndarray) -> Discrete:
-        return _build(self._outcomes, masses, self._names, self._gridded)
-
-    def _arguments(self) -> Iterable[Any]:
-        """The outcomes as users' functions get them."""
-        if len(self._names) < 2:
-            return self._outcomes
-        outcome_type: Any = namedtuple("Outcome", self._names, rename=True)  # type: ignore[misc]
-        return map(outcome_type._make, self._outcomes)
-
-    def _values_of(self, names: Sequence[str]) -> list[tuple[Any, ...]]:
-        for name in names:
-            if name not in self._names:
-                raise InputError(f"There is no variable {name!r}. The names are {self._names}.")
-        places = [self._names.index(name) for name in names]
-        rows = self._outcomes if len(self._names) > 1 else zip(self._outcomes)
-        return [tuple(row[place] for place in places) for row in rows]
-
-    def _selects(self, event: Callable[[Any], bool] | None, values: dict[str, Any]) -> np.ndarray:
-        if event is not None and not callable(event):
-            raise InputError("An event is a function of the outcome, such as lambda x: x > 3, or name=value.")
-        wanted = tuple(values.values())
-        pairs = zip(self._values_of(tuple(values)), self._arguments(), strict=True)
-        return np.array([key == wanted and (event is None or bool(event(outcome))) for key, outcome in pairs])
+        return _build(self._outcomes, masses, self._names, self._grid)
 
     def _each(self, given: Conditional, name: str) -> list[Any]:
         """The entry of a mapping, or the result of a function, for each outcome."""
@@ -350,6 +233,19 @@ class Discrete(Tabular):
             likelihood = self._each(likelihood, "The likelihood")
         return checked_likelihood(likelihood, len(self))
 
+    def _resolved(self, likelihood: Any) -> tuple[Discrete, np.ndarray]:
+        """This distribution on a grid that is fine enough for the likelihood, and the likelihood's values there."""
+        prior, values = self, self._likelihood(likelihood)
+        is_free = self._grid is Grid.AUTOMATIC and callable(likelihood) and len(self) > 1 / grids.CROWDED
+        for _ in range(grids.MOST_SPLITS if is_free else 0):
+            posterior = prior._masses * (values / (values.max() or 1.0))
+            if posterior.max() <= grids.CROWDED * posterior.sum():
+                break
+            points, masses = grids.refine(np.array(prior._outcomes), prior._masses, posterior / posterior.sum())
+            prior = _build(tuple(points.tolist()), masses, self._names, self._grid)
+            values = prior._likelihood(likelihood)
+        return prior, values
+
     def _branches(self, conditional: Conditional) -> tuple[list[tuple[Any, Any]], list[float]]:
         keys, masses = [], []
         for (old, mass), branch in zip(self.items(), self._each(conditional, "The conditional"), strict=True):
@@ -358,19 +254,6 @@ class Discrete(Tabular):
                 masses.append(mass * share)
             _check_pairs(len(keys))
         return keys, masses
-
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        if not _are_numbers(self._outcomes):
-            raise InputError("This needs outcomes that are single numbers. Use marginal() or map() first.")
-        return grids.merge(_numbers(self._outcomes), self._masses)
-
-    def _table(self) -> Table:
-        def row(place: int) -> tuple[Any, ...]:
-            outcome = self._outcomes[place]
-            return *(outcome if len(self._names) > 1 else [outcome]), self._masses[place]
-
-        header = (*(self._names or ["outcome"]), "probability")
-        return Table(f"Discrete, {len(self)} outcomes", header, abridged(len(self), row))
 
 
 def checked_likelihood(values: Any, count: int) -> np.ndarray:
@@ -391,10 +274,10 @@ def possible(masses: np.ndarray, where: str = "") -> np.ndarray:
     return masses
 
 
-def _build(outcomes: tuple[Any, ...], masses: np.ndarray, names: tuple[str, ...], gridded: bool) -> Discrete:
+def _build(outcomes: tuple[Any, ...], masses: np.ndarray, names: tuple[str, ...], grid: Grid) -> Discrete:
     result = object.__new__(Discrete)
     result._outcomes, result._masses = outcomes, checks.proportions(masses, "The weights")
-    result._names, result._gridded, result._places = names, gridded, None
+    result._names, result._grid, result._places = names, grid, None
     return result
 
 
@@ -402,38 +285,13 @@ def _gathered(keys: Sequence[Any], masses: Sequence[float], names: Names | None 
     totals: dict[Any, float] = {}
     for key, mass in zip(keys, masses, strict=True):
         totals[key] = totals.get(key, 0.0) + mass
-    return Discrete(dict(sorted(totals.items())) if _are_numbers(totals) else totals, names)
+    return Discrete(dict(sorted(totals.items())) if are_numbers(totals) else totals, names)
 
 
 def _dependence(pair: Discrete) -> float:
     """The total variation between a table and the product of its marginals."""
     left, right = pair.marginal("left"), pair.marginal("right")
     return sum(max(mass - left[a] * right[b], 0.0) for (a, b), mass in pair.items())
-
-
-def _as_names(names: Names | None) -> tuple[str, ...]:
-    return (
-        ()
-        if names is None
-        else tuple(names)
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else (names,)
-    )
-
-
-def _are_numbers(outcomes: Iterable[Any]) -> bool:
-    return all(isinstance(outcome, Real) for outcome in outcomes)
-
-
-def _numbers(outcomes: Sequence[Any]) -> np.ndarray:
-    try:
-        if np.asarray(outcomes).dtype.kind != "U":
-            return checks.floats(outcomes, "outcomes")
-    except ValueError:
-        pass
-    raise InputError(
-        f"This needs numbers, but the outcomes are such as {outcomes[0]!r}. Use marginal() or map() first."
-    )
 
 
 def _check_pairs(count: int) -> None:

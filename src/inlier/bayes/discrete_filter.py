@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 ROW_TOLERANCE = 1e-3  # Lets a row of three 0.3333 pass.
 WILD = 1e-3  # A robust filter allows that this share of readings says nothing of the state,
 LOST = 1e-6  # and that in this share of steps the state jumps anywhere.
+UNTIMED = "A transition matrix cannot use times or dt. Give each kind of step an action instead."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -134,10 +135,12 @@ class DiscreteFilter:
         self.size, self._robust = len(next(iter(matrices.values()))), bool(robust)
         lost = LOST if robust else 0.0
         self._transitions = {action: (1 - lost) * matrix + lost / self.size for action, matrix in matrices.items()}
-        self._sensor = self._checked_sensor(likelihood)
+        self._sensor = self._table_or_function(likelihood)
 
-    def predict(self, belief: Discrete | ArrayLike, action: Any = None) -> Discrete:
-        """The belief after one step under `action`."""
+    def predict(self, belief: Discrete | ArrayLike, action: Any = None, dt: float = 1.0) -> Discrete:
+        """The belief after one step under `action`. There is no use for another `dt`."""
+        if dt != 1:
+            raise InputError(UNTIMED)
         belief = self._belief(belief)
         return belief._with(belief._masses @ self._transition(action))
 
@@ -213,11 +216,17 @@ class DiscreteFilter:
             remedy = "Give a dict of transitions by action." if known == [None] else f"The actions are {known}."
             raise InputError(f"There is no transition for the action {action!r}. {remedy}") from None
 
-    def _checked_sensor(self, likelihood: Any) -> Any:
-        if likelihood is None and hasattr(self, "_sensor"):
-            return self._sensor
+    def _checked_sensor(self, sensor: Any) -> Any:
+        return self._sensor if sensor is None else self._table_or_function(sensor)
+
+    def _table_or_function(self, likelihood: Any) -> Any:
         if callable(likelihood):
             return likelihood
+        if likelihood is None or isinstance(likelihood, Mapping):
+            raise InputError(
+                "likelihood must be a table with a row for each state, or a function of the observation. "
+                "For a dict by observation, pass its get method."
+            )
         table = checks.matrix(likelihood, "likelihood")
         if len(table) != self.size or table.min() < 0:
             raise InputError(f"likelihood needs {self.size} rows, one for each state, and no negative entry.")
@@ -228,7 +237,7 @@ class DiscreteFilter:
         if is_missing(z):
             return np.ones(self.size), 0.0
         if callable(sensor):
-            values = sensor(z) if context is None else sensor(z, context)
+            values = _ask(sensor, z, context)
             likelihood = (
                 belief._likelihood(values) if hasattr(values, "items") else checked_likelihood(values, self.size)
             )
@@ -261,7 +270,7 @@ class DiscreteFilter:
         self, smooth: bool, prior: Any, observations: Any, actions: Any, times: Any, *rest: Any
     ) -> DiscreteRun:
         if times is not None:
-            raise InputError("A transition matrix cannot use times. Give each kind of step an action instead.")
+            raise InputError(UNTIMED)
         prior, observations = self._belief(prior), per_step(observations, "observations")
         if callable(self._sensor) or not len(observations) or not isinstance(observations[0], list | np.ndarray):
             return DiscreteRun(
@@ -296,7 +305,21 @@ class DiscreteFilter:
         return np.array(beliefs), np.array(log_likelihoods), np.array(outliers)
 
 
+def _ask(likelihood: Callable[..., Any], z: Any, context: Any) -> Any:
+    arguments = {"z": z} if context is None else {"z": z, "context": context}
+    try:
+        values = likelihood(*arguments.values())
+    except TypeError:
+        checks.takes(likelihood, "likelihood", *arguments)
+        raise
+    if values is None:
+        raise InputError(f"likelihood gave None for the observation {z!r}. It must give a number for each state.")
+    return values
+
+
 def _stochastic(values: Any) -> np.ndarray:
+    if isinstance(values, Mapping):
+        raise InputError("A dict of transitions goes by action. Give each as a matrix, with a row for each state.")
     matrix = checks.matrix(values, "transition")
     if matrix.shape[0] != matrix.shape[1] or matrix.min() < 0:
         raise InputError(f"transition must be square, with no negative entry, but has shape {matrix.shape}.")

@@ -178,6 +178,9 @@ class Gaussian(Tabular):
 
     __rmul__ = __mul__
 
+    def __truediv__(self, divisor: float) -> Gaussian:
+        return self * (1 / divisor)
+
     def __neg__(self) -> Gaussian:
         return self.transform(-1.0)
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,25 @@ CELLS = 1001
 REACH = 6.5  # The grid's ends lie as far out as this many deviations do on a normal curve.
 MOST_WHOLE_NUMBERS = 2_000_000
 DIGITS = 13  # Results of arithmetic that agree to this many digits of the operands are one outcome.
+CROWDED = 0.1  # A cell with more of the mass than this is too wide to show the shape.
+NEGLIGIBLE = 1e-12
+SPLIT = 8
+MOST_SPLITS = 8
 
 
-def discretise(distribution: Any, grid: ArrayLike | None, cells: int) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Outcomes and masses for a frozen SciPy distribution, and whether it is continuous."""
+class Grid(IntEnum):
+    """Whether outcomes stand for cells of a continuous quantity, and who chose those."""
+
+    NONE = 0
+    GIVEN = 1
+    AUTOMATIC = 2
+
+
+def discretise(distribution: Any, grid: ArrayLike | None, cells: int) -> tuple[np.ndarray, np.ndarray, Grid]:
+    """Outcomes and masses for a frozen SciPy distribution, and the kind of grid."""
     quantile = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)
     if hasattr(distribution, "xk"):
-        return distribution.xk, distribution.pk, False
+        return distribution.xk, distribution.pk, Grid.NONE
     if quantile is None or getattr(distribution, "shapes", None):
         raise InputError("Pass a frozen distribution of one variable, such as scipy.stats.gamma(3).")
     low, median, high = ends = quantile(_levels(2))
@@ -33,11 +46,11 @@ def discretise(distribution: Any, grid: ArrayLike | None, cells: int) -> tuple[n
         masses = distribution.pmf(points)
         if grid is None and masses.sum() < 1 - 1e-6:
             raise InputError("The distribution has outcomes that are not whole numbers. List them in grid.")
-        return points, masses, False
+        return points, masses, Grid.NONE
     if grid is None:
         levels = _levels(2 * checks.positive_count(cells, "cells"))
         points, masses = merge(quantile(levels[1::2]), np.diff(levels[::2]))
-        return points, masses, True
+        return points, masses, Grid.AUTOMATIC
     points = checks.vector(grid, "grid")
     if len(points) < 2 or (np.diff(points) <= 0).any():
         raise InputError("grid must hold at least two rising numbers.")
@@ -47,7 +60,21 @@ def discretise(distribution: Any, grid: ArrayLike | None, cells: int) -> tuple[n
     masses = np.where(points <= median, np.diff(distribution.cdf(edges)), -np.diff(survival(edges)))
     if not masses.any():
         raise InputError(f"The grid misses the distribution, whose median is {median:g}.")
-    return points, np.maximum(masses, 0), True
+    return points, np.maximum(masses, 0), Grid.GIVEN
+
+
+def refine(points: np.ndarray, prior: np.ndarray, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rising points and their prior masses, with the cells split wherever the posterior has any mass."""
+    if posterior.argmax() in (0, len(points) - 1):
+        raise InputError(
+            f"The evidence points to the end of the grid or beyond it ({points[0]:.3g} to {points[-1]:.3g}). "
+            "Use a wider prior, or pass from_scipy a grid that covers it."
+        )
+    kept = np.flatnonzero(np.maximum(posterior[:-1], posterior[1:]) > NEGLIGIBLE)
+    between = points[kept, None] + np.diff(points)[kept, None] * np.arange(1, SPLIT) / SPLIT
+    finer = np.union1d(points, between)
+    log_density = np.log(np.maximum(prior, np.finfo(float).tiny)) - np.log(np.gradient(points))
+    return finer, np.exp(np.interp(finer, points, log_density)) * np.gradient(finer)
 
 
 def merge(values: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,14 +84,14 @@ def merge(values: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def combine(
-    operation: Callable[[Any, Any], Any], left: np.ndarray, right: np.ndarray, masses: np.ndarray, gridded: bool
+    operation: Callable[[Any, Any], Any], left: np.ndarray, right: np.ndarray, masses: np.ndarray, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distinct results of arithmetic on all pairs of values, given the mass of each pair."""
     with np.errstate(all="ignore"):
         results = operation(left[:, None], right).ravel()
     if not np.isfinite(results).all():
         raise InputError("The result is not finite for some outcomes. Check for a division by zero.")
-    if not gridded:
+    if not grid:
         cancels = operation in (operator.add, operator.sub)
         sizes = np.add.outer(np.abs(left), np.abs(right)).ravel() if cancels else np.abs(results)
         return merge(_rounded(results, sizes), masses)

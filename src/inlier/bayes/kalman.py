@@ -49,7 +49,7 @@ class Kalman(Filter):
     ) -> Gaussian:
         """The belief after reading `z`, of which any part may be NaN. `sensor` picks another than the filter's own."""
         self._check_belief(belief)
-        sensor = self._sensor if sensor is None else self._checked_sensor(sensor)
+        sensor = self._sensor_for(context, sensor)
         mean, root = belief._mean.copy(), belief._root.copy()
         self._absorb(mean, root, sensor._reading(z), context, sensor, np.empty(WHITE + sensor.size))
         return from_root(mean, root)
@@ -59,7 +59,7 @@ class Kalman(Filter):
     ) -> Innovation:
         """How surprising `z` would be to `update`."""
         self._check_belief(belief)
-        sensor = self._sensor if sensor is None else self._checked_sensor(sensor)
+        sensor = self._sensor_for(context, sensor)
         mean, root = belief._mean, belief._root
         if sensor._function is None:
             value, spread = sensor._matrix @ mean, np.hstack([sensor._noise, sensor._matrix @ root])

@@ -54,6 +54,9 @@ class Motion:
         jacobian: Callable[..., ArrayLike] | None = None,
         vectorized: bool = False,
     ) -> None:
+        checks.takes(F, "step", "x", "action", "dt")
+        checks.takes(jacobian, "jacobian", "x", "action", "dt")
+        checks.takes(Q, "Q", "dt")
         self._matrix: Any = None if callable(F) else checks.matrix(F, "F")
         if self._matrix is not None and self._matrix.shape[0] != self._matrix.shape[1]:
             raise InputError(f"F must be square, but has shape {self._matrix.shape}.")

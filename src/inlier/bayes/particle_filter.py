@@ -84,12 +84,12 @@ class Particle(Filter):
 
     def update(self, belief: Gaussian | Particles, z: Any, context: Any = None, sensor: Any = None) -> Particles:
         """The belief after reading `z`. `sensor` picks another than the filter's own."""
-        sensor = self._sensor if sensor is None else self._checked_sensor(sensor)
+        sensor = self._sensor_for(context, sensor)
         return self._absorb(self._particles(belief, self._rng), z, context, sensor, self._rng, None)[0]
 
     def innovation(self, belief: Gaussian | Particles, z: Any, context: Any = None, sensor: Any = None) -> Innovation:
         """How surprising `z` is, judged by the mean and covariance of what the particles predict."""
-        sensor = self._sensor if sensor is None else self._checked_sensor(sensor)
+        sensor = self._sensor_for(context, sensor)
         if not isinstance(sensor, Sensor):
             raise InputError("An innovation needs a Sensor, since a likelihood predicts no reading.")
         cloud = self._particles(belief, self._new_generator())

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from inlier.bayes import checks
 from inlier.bayes.functions import StateFunction
+from inlier.bayes.gaussian import Gaussian
 from inlier.bayes.linearise import Mapping
 from inlier.errors import InputError
 
@@ -41,6 +42,8 @@ class Sensor:
         jacobian: Callable[..., ArrayLike] | None = None,
         vectorized: bool = False,
     ) -> None:
+        checks.takes(H, "measure", "x", "context")
+        checks.takes(jacobian, "jacobian", "x", "context")
         self._matrix: Any = None if callable(H) else checks.matrix(H, "H")
         self._cov = checks.covariance(R, "R", None if self._matrix is None else len(self._matrix))
         self._noise, self.size = checks.square_root(self._cov, "R"), len(self._cov)
@@ -64,13 +67,16 @@ class Sensor:
         """One reading as a kernel takes it. None is a missing one."""
         if type(z) is np.ndarray and z.dtype is FLOAT and z.shape == (self.size,):
             return z.copy()  # Contiguous and writable, whatever the caller's was.
+        if isinstance(z, Gaussian):
+            raise InputError("A Gaussian has its own noise. Pass update(belief, z.mean, sensor=Sensor(H, z.cov)).")
         reading = checks.floats(z, "A reading").ravel()
         if len(reading) == self.size:
             return reading
         if len(reading) == 1 and np.isnan(reading[0]):
             return np.full(self.size, np.nan)
         raise InputError(
-            f"This sensor reads {self.size} numbers, but the reading has {len(reading)}. Use NaN for gaps."
+            f"This sensor reads {self.size} numbers, but the reading has {len(reading)}. "
+            "R needs a variance for each number. Use NaN for gaps."
         )
 
     def _check_states(self, states: int) -> None:
@@ -101,6 +107,7 @@ class Likelihood:
     def __init__(self, function: Callable[..., Any], *, log: bool = False, vectorized: bool = False) -> None:
         if not callable(function):
             raise InputError("Likelihood takes a function (x, z, context).")
+        checks.takes(function, "likelihood", "x", "z", "context")
         self._function, self._log = StateFunction(function, "the likelihood", 1, vectorized), log
 
     def _log_density(self, states: np.ndarray, z: Any, context: Any) -> np.ndarray:

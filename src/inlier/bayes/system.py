@@ -84,6 +84,12 @@ class Filter(ABC):
         sensor._check_states(self._motion.size)
         return sensor
 
+    def _sensor_for(self, context: Any, sensor: Any) -> Any:
+        """The sensor of a single step."""
+        if isinstance(context, Sensor):  # A matrix would ignore it in silence.
+            raise InputError("The third argument is the context. To pick another sensor, name it: sensor=other.")
+        return self._sensor if sensor is None else self._checked_sensor(sensor)
+
     def _check_size(self, size: int) -> None:
         if size != self._motion.size:
             raise InputError(

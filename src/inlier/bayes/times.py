@@ -13,6 +13,8 @@ from inlier.errors import InputError
 def as_times(times: Any) -> np.ndarray:
     """An array of numbers, `timedelta64` or `datetime64`. Dates with a zone become UTC; text must be ISO 8601."""
     array = np.asarray(times)
+    if array.shape[1:] == (1,):  # A data frame of one column.
+        array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"times must have one entry for each observation, but has shape {array.shape}.")
     if array.dtype.kind in "OU" and any(isinstance(time, str | date | timedelta) for time in array):
