@@ -40,6 +40,7 @@ nav:
       - Fit a shape: shapes.md
       - Fit your own model: own-model.md
       - Panoramas and alignment: panoramas.md
+      - Several structures at once: many-structures.md
       - Point clouds: point-clouds.md
       - Pupils, lanes, circles and worms: detection.md
       - Smooth a track: tracking.md

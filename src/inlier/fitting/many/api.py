@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -118,7 +118,7 @@ def _kinds(model: Any, options: Mapping[str, Any]) -> list[tuple[Any, Mapping[st
     models = list(model) if isinstance(model, list | tuple) else [model]
     if not models:
         raise InputError('The list of models is empty. Name at least one, such as ["plane", "cylinder"].')
-    names = [option_names(resolve_model(kind, {})[0]) for kind in models]
+    names = [option_names(cast(type, resolve_model(kind, {})[0])) for kind in models]
     unknown = set(options).difference(*names)  # Passed on, so that `Request` names the choices.
     kinds = []
     for named, known in zip(models, names, strict=True):

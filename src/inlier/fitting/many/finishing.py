@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from inlier.engine.finish import publish, read_noise
+from inlier.engine.job import GAUSS_MIXTURE, MATCHES
 from inlier.engine.mixture import settle
 from inlier.engine.problem import Problem
 from inlier.engine.sums import accumulate, clear_sums
@@ -23,6 +24,7 @@ from inlier.fitting.request import Request, TooFewRows
 from inlier.fitting.result import Fit
 
 TAKE_A_THRESHOLD = ("ransac", "tukey", "mm")
+LEAST_KEPT = 0.95
 MOST_WIDENING = 1.6  # Of the search's scale: beyond it, the engine's fit has left the structure.
 
 
@@ -31,7 +33,8 @@ def finish(
 ) -> Structures[Any]:
     """Fit the largest structures to all of their rows, and put them in order."""
     sizes = np.bincount(claims.owner[claims.standing == MEMBER], minlength=len(structures))
-    shared, finished = SharedRows(requests[0]), []
+    shared = SharedRows(requests[0])
+    finished: list[tuple[MemberFit[Any], Rows]] = []
     for index in np.argsort(-sizes, kind="stable").tolist():
         if len(finished) == max_count:
             break
@@ -71,7 +74,7 @@ def _fit_by_method(subset: Subset, structure: Structure, method: Any) -> Fit[Any
 def _fit_among_outliers(subset: Subset, structure: Structure, is_member: Any) -> Fit[Any]:
     """The outliers around the members take part, so that the error bars allow for the choice between them."""
     problem = start_on(subset, structure)
-    if problem is None:
+    if problem is None or not is_member.any():
         raise TooFewRows
     job = problem.job
     job.sigma /= SCALE_PER_DEVIATION
@@ -79,7 +82,9 @@ def _fit_among_outliers(subset: Subset, structure: Structure, is_member: Any) ->
     settle(job)
     _complete(subset, problem)
     residuals, within = problem.labels()
-    if not subset.threshold:
+    # The labels allow for heavy tails. Where the errors are Gaussian, the few rows out there are outliers.
+    is_gaussian = job.loss == GAUSS_MIXTURE and job.family != MATCHES and within[is_member].mean() > LEAST_KEPT
+    if not subset.threshold and not is_gaussian:
         sizes = np.abs(residuals) * (1.0 if subset.root_weights is None else subset.root_weights)
         job.raw_boundary = max(job.raw_boundary, sizes[is_member & (sizes < math.inf)].max(initial=0.0) * (1 + 1e-9))
         within = sizes <= job.raw_boundary

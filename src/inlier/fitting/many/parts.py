@@ -41,7 +41,7 @@ LEAST_MEMBERSHIP = 0.003  # Rows below it neither pull the model nor lend it the
 SLACK = 0.03  # A membership is smoothed anew only once it has changed by this share.
 RESTING = 0.02  # A part whose members and scale change by less than this share is not refitted.
 COMPLEXITY = 0.05  # Nats that each member pays for each parameter more than the simplest model has.
-MOST_SQUARE = 1e30
+MOST_SQUARE = 1e20  # Over the least variance, it still fits a float32.
 
 job_at = record_viewer(Job)
 

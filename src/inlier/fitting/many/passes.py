@@ -16,7 +16,7 @@ from inlier.fitting.many.zoom import Zoom
 from inlier.fitting.request import Request
 
 WHOLE_ROWS = 1280  # A joint search takes up to so many rows whole.
-LARGE_TABLE, HUGE_TABLE = 20_000, 500_000
+FEW_ROWS, LARGE_TABLE, HUGE_TABLE = 40, 20_000, 500_000
 LEAST_YIELD = 0.002  # Of all rows: after a look that labels fewer, the next kind of look has its turn.
 BASE_BUDGET, ROWS_PER_BUDGET, MOST_BUDGET = 6, 30_000, 200  # In the cost of a quick look.
 SURELY_SEEN = 40  # Rows of a sample: a search does not miss a structure that holds so many.
@@ -55,7 +55,7 @@ class Passes:
         self._deferred: list[tuple[list[Structure], Sites | None]] = []
         self._zoom = Zoom(requests[0], self.rng)
 
-    def run(self, max_count: int | None, report: Callable[[float], None]) -> None:
+    def run(self, max_count: int | None, report: Callable[[float], object]) -> None:
         """The time spent on ever smaller structures is bounded by a budget that grows with the table."""
         budget, spent = min(BASE_BUDGET + self.usable / ROWS_PER_BUDGET, MOST_BUDGET), 0
         looks = _looks(self.usable)
@@ -70,8 +70,18 @@ class Passes:
             report(1 - len(self.pool) / self.usable * max(1 - spent / budget, 0.0))
             if max_count is not None and self._count_largest(look, before) >= max_count:
                 break
+        if len(self.structures) == 1 and self.usable <= FEW_ROWS:
+            self._prefer_plain_fit()
         if self._is_scan and not self.requests[0].threshold:
             join_pieces(self.requests, self.structures, self.claims, self.rng)
+
+    def _prefer_plain_fit(self) -> None:
+        """Among a few rows, some line up closely by chance. `fit` allows for that, so it has the last word."""
+        for rival in search_sparse(self.requests, None):
+            if rival.fit is not None and rival.fit.inlier_count > self.structures[0].size:
+                self.structures[0] = rival
+                self.claims.owner[:] = np.where(rival.fit.inliers, 0, -1)
+                self.claims.standing[:] = MEMBER * rival.fit.inliers
 
     def _count_largest(self, look: Look, searched: int) -> int:
         """How many structures are larger than any that this look at so many rows may have missed."""

@@ -23,7 +23,7 @@ from inlier.fitting.many.parts import (
     settle,
 )
 from inlier.fitting.many.proposals import HOPELESS, grow, raise_pool, retire
-from inlier.fitting.many.scene import Sample
+from inlier.fitting.many.scene import FARTHEST, Sample
 from inlier.fitting.many.thinness import is_thin
 
 Guess = tuple[int, Array]  # The kind of a model, and its raw vector.
@@ -69,7 +69,7 @@ class Search:
 
     def __init__(self, sample: Sample, merit: Array, effort: Effort, rng: np.random.Generator) -> None:
         self.sample, self.scene, self.effort, self.rng = sample, sample.scene, effort, rng
-        self.merit = merit * sample.credit
+        self.merit = merit * sample.credit * (np.abs(sample.places) < FARTHEST).all(axis=0)  # Wild values overflow.
         self._kept_whole: set[float] = set()  # The variances of parts that would not split, which identify them.
 
     def layer(self, parts: Array, index: int) -> Array:
