@@ -39,7 +39,7 @@ MERGE_STEPS, MEANS_STEPS = 3, 4
 # by which the merge thickens them, at most `MOST_ENTROPY`.
 ENTROPY, MOST_ENTROPY = 1.9, 1.2
 IN_SCAN = 0.4  # Of that share. In a scan, `seams` joins pieces later, with more rows to go by.
-THINNER_SHARE = 0.6  # Of the thinner part in that factor.
+THINNER_SHARE = 0.4  # Of the thinner part in that factor.
 FULL_CONTACT = 0.1  # The share of common neighbours at which two parts touch fully.
 COVER = 8.0  # Noise scales within which a merged model explains a row.
 MISFIT_PER_PARAMETER, LEAST_MISFIT = 2.0, 4.0  # Nats that a merge of parts that do not touch may lose.
