@@ -19,6 +19,7 @@ from inlier.engine.ladder import (
 )
 from inlier.engine.mixture import refine_mixture, start_mixture
 from inlier.engine.probability import log_choose, samples_needed
+from inlier.engine.randomness import random_below
 from inlier.engine.requests import copy_vector, measure
 from inlier.engine.sampling import propose
 from inlier.engine.working_set import focus
@@ -94,6 +95,8 @@ def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, in
     if job.textbook:
         measure(job, job.vector, 0, job.count)
         return _score(job, chance)
+    # Start one rung finer half the time, since a coarse start blurs a sharp structure into its neighbour.
+    rung = min(rung + random_below(job, 2), RUNGS - 1)
     limit, count = job.threshold if job.threshold else rung_height(job, rung), job.count
     if job.max_trials:  # A start that is only to be refined may rest on a few rows, and must not lose them.
         measure(job, job.vector, 0, count)
