@@ -87,3 +87,7 @@ def rows():
     rng, wild = np.random.default_rng(2), readings[:2000].copy()
     wild += (rng.random((len(wild), 1)) < 0.15) * rng.uniform(-100, 100, wild.shape)
     yield Row("track, 2,000 rows, 15 % wild", *measure(lambda: inlier.track(np.arange(len(wild)), wild).position))
+
+    long = np.tile(wild[:, 0] - truth[: len(wild), 0], 100) + 50 * np.sin(np.arange(200_000) / 300)
+    seconds, path = timed(lambda: inlier.track(np.arange(len(long)), long))
+    yield Row("track, 200,000 rows of one coordinate, 15 % wild", seconds, f"noise {path.noise:.3f} of 1")

@@ -66,3 +66,9 @@ def test_the_nile(data):
     result = json.loads(run(data / "tables" / "Nile.csv", "--json").stdout)
     assert result["columns"] == ["time", "value"]
     assert result["noise"] == pytest.approx([135], rel=0.1)
+
+
+def test_several_objects_without_by_are_pointed_out(walk, tmp_path):
+    pd.concat([walk.assign(who="a"), walk.assign(who="b", x=-walk.x)]).to_csv(tmp_path / "two.csv", index=False)
+    assert "--by" in run(tmp_path / "two.csv").stderr
+    assert "--by" not in run(tmp_path / "two.csv", "--by", "who").stderr

@@ -4,7 +4,7 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from inlier import InputError
-from inlier.images.reading import read_grey, read_image
+from inlier.images.reading import read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), dtype=np.uint8)
 
@@ -54,7 +54,7 @@ def test_alpha_and_nan_mark_missing_pixels():
 
 @pytest.mark.parametrize("convert", [lambda g: g / 255, lambda g: g * np.uint16(16), np.ndarray.tolist, np.int16])
 def test_grey_is_the_same_at_any_depth(convert):
-    assert np.abs(read_grey(convert(RGB[..., 0])).astype(int) - RGB[..., 0]).max() <= 1
+    assert np.abs(read_image(convert(RGB[..., 0])).grey().astype(int) - RGB[..., 0]).max() <= 1
 
 
 @pytest.mark.parametrize("image", [None, np.zeros(5), np.zeros((3, 20, 20)), np.zeros((0, 4)), [[1], [1, 2]]])

@@ -149,8 +149,8 @@ class Gaussian(Tabular):
         if callable(function):
             size = np.size(function(self._mean.copy()))
             wrapped, noise = StateFunction(function, "the function", size), np.zeros((size, size))
-            mapping = linearise.Mapping(wrapped, None, (), noise, np.zeros(size, bool))
-            mean, spread = methods[method](mapping, self._mean, self._root, np.zeros(len(self._mean), bool))
+            nonlinear = linearise.Nonlinear(wrapped, None, (), noise, np.zeros(size, bool))
+            mean, spread = methods[method](nonlinear, self._mean, self._root, np.zeros(len(self._mean), bool))
         else:
             matrix = checks.matrix(function, "The matrix")
             if np.ndim(function) == 0:

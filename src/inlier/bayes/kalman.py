@@ -64,7 +64,7 @@ class Kalman(Filter):
         if sensor._function is None:
             value, spread = sensor._matrix @ mean, np.hstack([sensor._noise, sensor._matrix @ root])
         else:
-            value, spread = self._linearise(sensor._mapping(context), mean, root, self._motion._angles)
+            value, spread = self._linearise(sensor._nonlinear(context), mean, root, self._motion._angles)
         return surprise(value, spread, sensor._reading(z), sensor)[0]
 
     def learn(
@@ -90,7 +90,7 @@ class Kalman(Filter):
             model, noise, control = motion._over(dt)
             value = self._zeros if action is None else motion._actions(action, 1)[0] @ np.transpose(control)
         else:
-            (value, model), noise = self._linearised(motion._mapping(action, dt), mean, root), NO_NOISE
+            (value, model), noise = self._linearised(motion._nonlinear(action, dt), mean, root), NO_NOISE
         if not steps.advance(model, noise, value, motion._angles, mean, root):
             raise linear.overflow()
 
@@ -98,7 +98,7 @@ class Kalman(Filter):
         if sensor._function is None:
             model, noise, value = sensor._matrix, sensor._noise, reading
         elif np.isfinite(reading).any():
-            (value, model), noise = self._linearised(sensor._mapping(context), mean, root), NO_NOISE
+            (value, model), noise = self._linearised(sensor._nonlinear(context), mean, root), NO_NOISE
         else:  # A missing reading may have no context for the function.
             report[:WHITE] = np.nan, 0.0, 1.0
             return
@@ -106,10 +106,10 @@ class Kalman(Filter):
         if not steps.absorb(model, noise, value, reading, sensor._angles, angles, self.robust, mean, root, report):
             raise linear.overflow()
 
-    def _linearised(self, mapping: linearise.Mapping, mean: Array, root: Array) -> tuple[Array, Array]:
+    def _linearised(self, nonlinear: linearise.Nonlinear, mean: Array, root: Array) -> tuple[Array, Array]:
         states = self._motion.size
         return self._linearise(
-            mapping, mean[:states], np.ascontiguousarray(root[:states, :states]), self._motion._angles
+            nonlinear, mean[:states], np.ascontiguousarray(root[:states, :states]), self._motion._angles
         )
 
     def _run(self, prior: Gaussian, series: Series, smooth: bool) -> Run:

@@ -19,7 +19,7 @@ STEP_AT_LEAST = 1e-9  # of the state's size, to stay clear of rounding.
 WIDEST_ANGLE = 1.5  # Radians from the mean to a sigma point. Further out, it could come round from behind.
 
 
-class Mapping(NamedTuple):
+class Nonlinear(NamedTuple):
     """A nonlinear motion or sensor at one step."""
 
     function: StateFunction
@@ -29,9 +29,9 @@ class Mapping(NamedTuple):
     angles: Array  # True where a result is an angle.
 
 
-def tangent(mapping: Mapping, mean: Array, root: Array, _angles: Array) -> tuple[Array, Array]:
+def tangent(nonlinear: Nonlinear, mean: Array, root: Array, _angles: Array) -> tuple[Array, Array]:
     """Value and spread by the Jacobian at the mean, taken by central differences unless one is given."""
-    function, jacobian, arguments, noise, angles = mapping
+    function, jacobian, arguments, noise, angles = nonlinear
     if jacobian is None:
         points = _difference_points(mean, root)
         return _difference_spread(points, function(points, *arguments), angles, noise, root)
@@ -48,9 +48,9 @@ class SigmaPoints(NamedTuple):
     beta: float = 2.0
     kappa: float = 0.0
 
-    def linearise(self, mapping: Mapping, mean: Array, root: Array, angles: Array) -> tuple[Array, Array]:
+    def linearise(self, nonlinear: Nonlinear, mean: Array, root: Array, angles: Array) -> tuple[Array, Array]:
         """Value and spread from 2n + 1 points. The spread's noise part includes what is not linear."""
-        function, _, arguments, noise, result_angles = mapping
+        function, _, arguments, noise, result_angles = nonlinear
         unscaled = len(mean) + self.kappa
         points, reach = _sigma_points(mean, root, angles, self.alpha * math.sqrt(unscaled))
         centre_weight = max(self.beta - reach * reach / unscaled, 0.0)

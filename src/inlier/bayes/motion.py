@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from inlier.bayes import checks
 from inlier.bayes.functions import StateFunction
-from inlier.bayes.linearise import Mapping
+from inlier.bayes.linearise import Nonlinear
 from inlier.bayes.times import duration
 from inlier.errors import InputError
 
@@ -136,9 +136,9 @@ class Motion:
             self._latest = (dt, step)
         return step
 
-    def _mapping(self, action: Any, dt: float) -> Mapping:
+    def _nonlinear(self, action: Any, dt: float) -> Nonlinear:
         assert self._function is not None
-        return Mapping(self._function, self._jacobian, (action, duration(dt)), self._over(dt).noise, self._angles)
+        return Nonlinear(self._function, self._jacobian, (action, duration(dt)), self._over(dt).noise, self._angles)
 
     def _actions(self, actions: Any, count: int) -> np.ndarray:
         """The actions of a linear motion, shape (count, k)."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from inlier.bayes import checks
 from inlier.bayes.functions import StateFunction
 from inlier.bayes.gaussian import Gaussian
-from inlier.bayes.linearise import Mapping
+from inlier.bayes.linearise import Nonlinear
 from inlier.errors import InputError
 
 FLOAT = np.dtype(float)
@@ -86,9 +86,9 @@ class Sensor:
                 "Both need one for each state variable."
             )
 
-    def _mapping(self, context: Any) -> Mapping:
+    def _nonlinear(self, context: Any) -> Nonlinear:
         assert self._function is not None
-        return Mapping(self._function, self._jacobian, (context,), self._noise, self._angles)
+        return Nonlinear(self._function, self._jacobian, (context,), self._noise, self._angles)
 
     def _scaled(self, factors: np.ndarray) -> Sensor:
         """A copy with the deviation of each channel's noise multiplied by its factor."""

@@ -13,7 +13,7 @@ from inlier.bayes import checks
 from inlier.bayes.display import Table, Tabular, abridged, plus_minus
 from inlier.bayes.run import SHOWN_STEPS
 from inlier.bayes.times import as_times, elapsed
-from inlier.bayes.wild_rows import FEWEST_TIMES, Path
+from inlier.bayes.wild_rows import FEWEST_TIMES, WildRowSearch
 from inlier.errors import InputError
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def track(times: ArrayLike, positions: ArrayLike, *, names: Sequence[str] | None
         distinct = len(np.unique(clock[np.isfinite(column)]))
         if distinct < FEWEST_TIMES:
             raise InputError(f"A track needs readings at {FEWEST_TIMES} different times, but {name!r} has {distinct}.")
-    curves, noises, wild = Path(clock, columns).solve()
+    curves, noises, wild = WildRowSearch(clock, columns).solve()
     back = np.argsort(order)
     arrays = [np.column_stack(parts)[back].reshape(observed.shape) for parts in zip(*curves, strict=True)]
     noise = noises if observed.ndim == 2 else float(noises[0])

@@ -29,7 +29,7 @@ MAD_TO_SIGMA = 1.4826
 Answer = tuple[list[Tuning], np.ndarray]  # For each coordinate its tuning, and for each row whether it is wild.
 
 
-class Path:
+class WildRowSearch:
     """The search for the wild rows of a path whose rows are in order of time."""
 
     def __init__(self, clock: np.ndarray, columns: np.ndarray) -> None:
@@ -71,21 +71,21 @@ class Path:
         answers = [(window, self._settle(starts[window])) for window in distinct.values()]
         return max(answers, key=lambda answer: self._evidence(*answer[1]))
 
-    def _excerpt(self) -> "Path | None":
+    def _excerpt(self) -> "WildRowSearch | None":
         """Stretches from all over a long path. They keep their times, so that slow bends still show between them."""
         if self.columns.shape[1] <= LONG:
             return None
         parts = (part for present in self.present for part in np.array_split(np.flatnonzero(present), STRETCHES))
         return self._part(np.unique(np.concatenate([part[:STRETCH_ROWS] for part in parts])))
 
-    def _part(self, rows: np.ndarray) -> "Path | None":
+    def _part(self, rows: np.ndarray) -> "WildRowSearch | None":
         """The path of these rows alone, if they are enough to judge."""
         clock, columns = self.smoother.clock[rows], self.columns[:, rows]
         if min(len(np.unique(clock[present])) for present in np.isfinite(columns)) < FEWEST_TO_REJECT:
             return None
-        return Path(clock - clock[0], columns)
+        return WildRowSearch(clock - clock[0], columns)
 
-    def _extend(self, excerpt: "Path") -> Answer:
+    def _extend(self, excerpt: "WildRowSearch") -> Answer:
         """Sort all rows by what an excerpt teaches, then learn from them all."""
         window, (guesses, _) = excerpt._best_start()
         wild = self._sort(guesses, self._far_from_median(window))

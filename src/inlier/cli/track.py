@@ -71,6 +71,8 @@ def command(
         groups = table.groups(table.column(by)) if by else {"": np.arange(len(values))}
         groups = {group: rows[timed[rows]] for group, rows in groups.items()}
         tracks = _track_each(values, groups, time, coordinates, bool(by))
+        if not by and len(np.unique(values[timed, 0])) <= timed.sum() / 2:
+            shared.note("Most times appear more than once. If the file holds several objects, name them with --by.")
         if plot:
             _draw(plot, file, tracks, time)
         if out:

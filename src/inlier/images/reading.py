@@ -73,11 +73,6 @@ def read_image(source: ImageLike, enough: int | None = None) -> Picture:
     return _from_array(source)
 
 
-def read_grey(source: ImageLike) -> np.ndarray:
-    """The brightness of an image, as uint8 of shape (h, w)."""
-    return read_image(source).grey()
-
-
 def _read_file(path: str | os.PathLike[str], enough: int | None) -> Picture:
     with _opened(path) as file:
         size = file.size
