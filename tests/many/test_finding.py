@@ -84,6 +84,11 @@ def test_each_structure_has_its_own_noise():
     assert [fit.noise for fit in inlier.fit_all("line", points).fits] == pytest.approx([0.001, 0.012], rel=0.25)
 
 
+@pytest.mark.parametrize("count", [150, 10_000])
+def test_more_rows_do_not_hide_thick_planes(count):
+    assert len(inlier.fit_all("plane", cube(np.random.default_rng(0), count, 0.033)[0]).fits) == 6
+
+
 def test_small_planes_in_a_large_cluttered_cloud():
     points, truth = scattered_planes(np.random.default_rng(0), 300_000, [0.3, 0.1, 0.03, 0.01])
     found = inlier.fit_all("plane", points)
@@ -125,6 +130,12 @@ def test_one_structure_is_not_split(label):
     for seed in range(12):
         data = SPECIMENS[label].sample(seed, (40, 300, 1500)[seed % 3], 1 + seed, (0, 0.5)[seed % 2])[0]
         assert len(inlier.fit_all(label, *data, seed=seed).fits) == 1
+
+
+@pytest.mark.parametrize(("label", "seed", "outliers"), [("line", 19, 0.6), ("circle", 49, 0.2)])
+def test_the_hole_that_a_structure_leaves_is_no_structure(label, seed, outliers):
+    data = SPECIMENS[label].sample(seed + 500, 3000, 5, outliers)[0]
+    assert len(inlier.fit_all(label, *data, seed=seed).fits) == 1
 
 
 def test_intervals_cover_the_truth():

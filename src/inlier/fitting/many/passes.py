@@ -29,17 +29,19 @@ class Look(NamedTuple):
     effort: Effort | None
     cost: int
     zooms: bool = False
+    is_lenient: bool = False  # Takes a scan's surfaces as thick as those of a small table.
 
 
 CAREFUL, QUICK, CLOSER = Look(1000, THOROUGH, 1), Look(640, BRISK, 1), Look(WHOLE_ROWS, BRISK, 4)
+LENIENT = Look(1000, THOROUGH, 1, is_lenient=True)
 ZOOMED, SPARSE = Look(768, BRISK, 2, zooms=True), Look(SURVEY_ROWS, None, 1)
 
 
 def _looks(rows: int) -> list[Look]:
     """Each is repeated for as long as it finds something."""
     if rows <= LARGE_TABLE:
-        return [CAREFUL, ZOOMED, SPARSE]
-    return [QUICK] * (rows <= HUGE_TABLE) + [CLOSER, ZOOMED, SPARSE]
+        return [CAREFUL, LENIENT, ZOOMED, SPARSE]
+    return [QUICK] * (rows <= HUGE_TABLE) + [CLOSER, LENIENT, ZOOMED, SPARSE]
 
 
 class Passes:
@@ -62,11 +64,11 @@ class Passes:
         while looks and len(self.pool):
             look, before = looks[0], len(self.pool)
             self._take(*self._search(look))
-            spent += look.cost
+            spent += look.cost * (not look.is_lenient or len(self.pool) < before)
             saw_all = look.effort is not None and before <= WHOLE_ROWS and not self._vetting.deferred
             if saw_all or before - len(self.pool) <= LEAST_YIELD * self.usable or spent + look.cost > budget:
                 self._take_deferred()
-                looks = [later for later in looks[1:] if later is SPARSE or spent + later.cost <= budget]
+                looks = [later for later in looks[1:] if later in (LENIENT, SPARSE) or spent + later.cost <= budget]
             report(1 - len(self.pool) / self.usable * max(1 - spent / budget, 0.0))
             if max_count is not None and self._count_largest(look, before) >= max_count:
                 break
@@ -83,10 +85,15 @@ class Passes:
                 self.claims.owner[:] = np.where(rival.fit.inliers, 0, -1)
                 self.claims.standing[:] = MEMBER * rival.fit.inliers
 
+    def _is_noisy_scan(self) -> bool:
+        """Whether a scan has shown no thin surfaces to speak of, so that thick ones may be all that it has."""
+        thin = sum(structure.size for structure in self.structures if not structure.is_stout)
+        return self._is_scan and thin <= sum(structure.size for structure in self.structures) / 2
+
     def _count_largest(self, look: Look, searched: int) -> int:
         """How many structures are larger than any that this look at so many rows may have missed."""
         missed = len(self.pool)
-        if look.effort is not None and not look.zooms and not self._vetting.deferred:
+        if look.effort is not None and not (look.zooms or look.is_lenient) and not self._vetting.deferred:
             missed = min(missed, SURELY_SEEN * searched // look.rows)
         return sum(structure.size >= missed for structure in self.structures)
 
@@ -102,6 +109,8 @@ class Passes:
                 return search_sparse(self.requests, None), None
             found = search_sparse(self.requests, some(self.pool, look.rows, self.rng))
             return self._vetting.vet(found, None, self.pool, 0, may_defer=False), None
+        if look.is_lenient and not self._is_noisy_scan():
+            return [], None
         region = self._zoom.densest(self.pool, look.rows) if look.zooms else self.pool
         if len(region) <= WHOLE_ROWS and not look.zooms:
             rows = region
@@ -111,7 +120,7 @@ class Passes:
             rows = some(region, look.rows, self.rng)
         if not len(rows):
             return [], None
-        least_scale = self._vetting.least_scale() if self._is_scan else None
+        least_scale = self._vetting.least_scale() if self._is_scan and not look.is_lenient else None
         found, sites = search_jointly(self.requests, rows, self.guesses, look.effort, least_scale, self.rng)
         self.guesses = ()
         found = self._vetting.vet(found, sites, self.pool, len(rows), region)

@@ -13,6 +13,7 @@ SURVEY_ROWS, PROBED_ROWS = 8192, 128
 POLISH_ROUNDS = 3
 LEAST_SHARE = 0.0005  # Of all rows: the smallest structure.
 CORE_SCALES, MOST_FLANKS = 3.0, 0.6  # Beside a structure's core, the rows may be at most so dense.
+LATER_FALSE_ALARMS = 1e-8
 SAME_SCALES, DISTINCT_SCALES = 2.5, 8.0
 # One scanner has about one noise level. These are multiples of the usual scale of a scan's surfaces.
 FINEST = 0.5  # Finer patterns are the scanner's own: its rings and its steps in depth.
@@ -71,7 +72,7 @@ class Vetting:
             around = claims.rows(index, NEARBY)
             members = survey[around[claims.standing[around] == MEMBER]]
             size = len(members) * len(pool) / len(survey)
-            if size <= LEAST_SHARE * self.usable:
+            if size <= LEAST_SHARE * self.usable or self._may_be_a_rim(structure):
                 continue
             request, has_fresh_rows = (
                 self.requests[structure.kind],
@@ -83,6 +84,16 @@ class Vetting:
             if refine(Subset(request, members), structure, rounds) and self._is_new(structure, members, size):
                 sizes[structure] = size
         return self._sift_by_noise(sizes, may_defer) if self.is_scan else list(sizes)
+
+    def _may_be_a_rim(self, structure: Structure) -> bool:
+        """Earlier passes leave holes in the clutter, and the strips between these look a little like structures.
+
+        What is dropped here is left to the engine's search, whose test is stricter.
+        """
+        if self.is_scan or not self.structures or structure.prior is None:
+            return False
+        is_thick = structure.is_stout and structure.scale > SUSPECT * self._usual()
+        return is_thick or (structure.false_alarms or 0.0) > LATER_FALSE_ALARMS
 
     def _stands_out(self, around: Subset, structure: Structure) -> bool:
         standard, dimension = around.residuals(structure.vector) / structure.scale, around.geometry.residual_size
