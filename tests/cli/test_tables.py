@@ -79,7 +79,7 @@ SAME = {
     "utf-8 mark": lines().encode("utf-8-sig"),
     "utf-16": lines("\t").encode("utf-16"),
     "utf-16 unmarked": lines("\t").encode("utf-16-le"),
-    "gzip": gzip.compress(lines().encode()),
+    "gzip": gzip.compress(lines().encode(), mtime=0),
 }
 
 
@@ -242,7 +242,7 @@ def test_any_date_format_can_be_given(tmp_path):
         ("1," * 3000, "columns"),
         (lines() + '7.5,"3', "cut short"),
         (lines().replace("-2.75", '"-2.75'), "quotation mark"),
-        (gzip.compress(lines().encode())[:-12], "cut short"),
+        (gzip.compress(lines().encode(), mtime=0)[:-12], "cut short"),
         ("x,y\n1,5,2,5\n2,5,3,75\n", "decimal commas"),
         ("a,b,c\n1.5,2,3\n4,5,6\n", "--columns from a, b, c"),
         ("day,a,b\n1,2,3\n2,5,6\n3,1,1\n", "variable or a row number"),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, update_wrapper
 from inspect import get_annotations
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numba
 import numpy as np
@@ -69,7 +69,7 @@ class Stage:
         *arguments, returns = (_NUMBA_TYPES[kind] for kind in get_annotations(function, eval_str=True).values())
         self._signature = returns(*arguments)
         self._symbol = f"{function.__module__}.{function.__qualname__}"
-        self._dispatcher: Any = kernel(math=math)(function)
+        self._dispatcher = cast(Any, kernel(math=math)(function))
         self._dispatcher.targetoptions["no_cpython_wrapper"] = True
         self._linked = False
         self._entry: Callable[..., Any] | None = None
@@ -99,7 +99,7 @@ class Stage:
             return self(*arguments)
 
         enter.__name__ = enter.__qualname__ = f"enter_{self._symbol.replace('.', '_')}"
-        self._entry_dispatcher: Any = kernel(enter)
+        self._entry_dispatcher = cast(Any, kernel(enter))
         self._entry = entry = self._entry_dispatcher.compile((types.Tuple(self._signature.args),))
         return entry
 
