@@ -57,9 +57,10 @@ class Commands(click.Group):
         work = command.callback
 
         def announce_and_work(**arguments: Any) -> None:
-            from inlier.compiled import announce_compilation
+            from inlier.compiled import announce_compilation, second_core
 
             announce_compilation()
+            second_core.allow()
             work(**arguments)
 
         command.callback = announce_and_work

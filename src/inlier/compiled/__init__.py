@@ -18,7 +18,7 @@ from inlier.compiled.pointers import (
     singles_at,
     stack_floats,
 )
-from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, stage
+from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, scalar_stage, stage
 
 __all__ = [
     "FUSED",
@@ -43,6 +43,7 @@ __all__ = [
     "record",
     "record_viewer",
     "routine",
+    "scalar_stage",
     "shift_right",
     "singles_at",
     "stack_floats",

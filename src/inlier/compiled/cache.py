@@ -45,9 +45,8 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         context.refresh()
-        for ingredient in _ingredients(self._function, set()):
-            if hasattr(ingredient, "link"):
-                ingredient.link()  # A stage is called by name, so it must be there first.
+        for stage in self.stages_called():
+            stage.link()  # A stage is called by name, so it must be there first.
         with suppress(OSError):
             stored = self._path(signature, context.codegen()).read_bytes()
             checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
@@ -55,6 +54,12 @@ class KernelCache(NullCache):
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         _give_notice()
         return None
+
+    def stages_called(self) -> list[Any]:
+        return [ingredient for ingredient in _ingredients(self._function, set()) if hasattr(ingredient, "link")]
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        return os.path.exists(self._path(signature, context.codegen()))
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:
         if result.library.has_dynamic_globals:

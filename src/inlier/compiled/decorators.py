@@ -32,8 +32,21 @@ class _OptimisedLater(Compiler):
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = library = self.state.targetctx.codegen().create_library(function.__qualname__)
-        library._optimize_final_module = lambda: None
+        library.enable_object_caching()
+        library._optimize_functions = lambda module: setattr(module, "data_layout", library.codegen._data_layout)
+        library._optimize_final_module = partial(self.optimise, library)
         return super().compile_extra(function)
+
+    def optimise(self, library: Any) -> None:
+        pass
+
+
+class Unvectorised(_OptimisedLater):
+    """For code whose loops are short or rare. It compiles much sooner, and a short loop also runs faster."""
+
+    def optimise(self, library: Any) -> None:
+        passes, builder = library.codegen._module_pass_manager(opt=1, loop_vectorize=False, slp_vectorize=False)
+        passes.run(library._final_module, builder)
 
 
 @overload

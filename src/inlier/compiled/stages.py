@@ -20,7 +20,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import lower_builtin
 
-from inlier.compiled.decorators import FUSED, Function, kernel
+from inlier.compiled import second_core
+from inlier.compiled.decorators import FUSED, Function, Unvectorised, kernel
 
 Floats = np.ndarray[tuple[int], np.dtype[np.float64]]
 Matrix = np.ndarray[tuple[int, int], np.dtype[np.float64]]
@@ -64,13 +65,16 @@ def _collector_paused() -> Iterator[None]:
 class Stage:
     """A call from Python skips Numba's type dispatch, so arrays must be exactly as annotated and contiguous."""
 
-    def __init__(self, function: Callable[..., Any], math: frozenset[str]) -> None:
+    def __init__(self, function: Callable[..., Any], math: frozenset[str], vectorises: bool = True) -> None:
         update_wrapper(self, function)
         *arguments, returns = (_NUMBA_TYPES[kind] for kind in get_annotations(function, eval_str=True).values())
         self._signature = returns(*arguments)
         self._symbol = f"{function.__module__}.{function.__qualname__}"
         self._dispatcher = cast(Any, kernel(math=math)(function))
         self._dispatcher.targetoptions["no_cpython_wrapper"] = True
+        if not vectorises:
+            self._dispatcher._compiler.pipeline_class = Unvectorised
+            vars(function)["compile_options"] += ("scalar",)
         self._linked = False
         self._entry: Callable[..., Any] | None = None
         template = type("StageTemplate", (ConcreteTemplate,), {"key": self, "cases": [self._signature]})
@@ -86,11 +90,32 @@ class Stage:
     def link(self) -> None:
         """Load or compile the code, and publish its address for compiled callers."""
         if not self._linked:
-            with _collector_paused():
+            with _collector_paused(), second_core.helping(self):
                 self._dispatcher.compile(self._signature)
             result = self._dispatcher.overloads[self._signature.args]
             binding.add_symbol(self._symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
             self._linked = True
+
+    def is_stored(self) -> bool:
+        return self._dispatcher._cache.holds(self._signature, self._dispatcher.targetctx)
+
+    def call_tree(self, found: dict["Stage", None]) -> dict["Stage", None]:
+        """Add to `found` all the stages that this one needs, in the order in which they compile, and then itself."""
+        for callee in self._dispatcher._cache.stages_called():
+            if callee not in found:
+                callee.call_tree(found)
+        found[self] = None
+        return found
+
+    def store_backwards(self) -> None:
+        """Compile the call tree into the cache from its end. The process can run none of it afterwards."""
+        tree = self.call_tree({})
+        for member in tree:
+            binding.add_symbol(member._symbol, id(member))  # Stored code holds names, so any address will do.
+            member._linked = True
+        with _collector_paused():
+            for member in reversed(tree):
+                member._dispatcher.compile(member._signature)
 
     def _open_entry(self) -> Callable[..., Any]:
         """Most stages are never called from Python, so the code for that is compiled apart."""
@@ -120,3 +145,8 @@ def stage(*, math: frozenset[str]) -> Callable[[Function], Function]: ...
 def stage(function: Any = None, /, *, math: frozenset[str] = FUSED) -> Any:
     """Make a `Stage`, which Python and compiled code call alike."""
     return partial(stage, math=math) if function is None else Stage(function, math)
+
+
+def scalar_stage(function: Function) -> Function:
+    """A `stage` with no long, hot loop of its own."""
+    return cast(Function, Stage(function, FUSED, vectorises=False))

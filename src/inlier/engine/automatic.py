@@ -1,6 +1,6 @@
 """The default method, whole: search, settle, weigh the rivals, and test against chance."""
 
-from inlier.compiled import Flags, Floats, stage
+from inlier.compiled import Flags, Floats, scalar_stage
 from inlier.engine.consensus import search
 from inlier.engine.few_rows import has_few_rows, is_testable
 from inlier.engine.finish import MOST_SWEEPS, absorb, find_boundary, label, publish, read_noise, sweep
@@ -30,7 +30,7 @@ from inlier.engine.working_set import prepare
 MOST_SIGMA_PER_THRESHOLD = 0.7  # Keeps a fit within reach of the threshold that the user gave.
 
 
-@stage
+@scalar_stage
 def find_structure(job: Job) -> None:
     """Do all that needs only the working set, and set `verdict`."""
     prepare(job)
@@ -70,7 +70,7 @@ def find_structure(job: Job) -> None:
         read_noise(job)
 
 
-@stage
+@scalar_stage
 def fit_automatically(job: Job, residuals: Floats, inliers: Flags) -> int:
     """A whole fit in one call, and so outside the interpreter lock. Returns the number of finite rows."""
     find_structure(job)

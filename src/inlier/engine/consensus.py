@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Floats, Indices, address_of, floats_at, keep_alive, routine, stage
+from inlier.compiled import Floats, Indices, address_of, floats_at, keep_alive, routine, scalar_stage, stage
 from inlier.engine.job import BLOCK, GAUSS_MIXTURE, MATCHES, RUNGS, Job
 from inlier.engine.ladder import (
     credit_within,
@@ -29,6 +29,7 @@ FIRST_LOOK = 64  # Rows scored before the first chance to drop a candidate. Each
 LOOKS = 8
 DROP_DEVIATIONS = 2.33  # A look drops 1 % of the candidates that would just have reached the bar.
 POLISH_SHARE = 0.8  # Of the best raw score: what a candidate needs to be polished.
+SAME_MERIT = 0.01
 BAR_STEP = 1.2  # A smaller rise is not worth a new table.
 POLISH_ROUNDS, POLISH_TOLERANCE = 6, 0.05
 POLISH_INLIERS = 24  # Per parameter: more would not change which model wins.
@@ -38,7 +39,7 @@ SPECIFIC_CHANCE = 0.01  # A rung that chance fills more than this says little ab
 CROSSING_ROUNDS, CROSSING_CAUTION = 4, 2.0
 
 
-@stage
+@scalar_stage
 def _raise_bar(job: Job, score: float, bar: Indices) -> None:
     """Tabulate, for each look and rung, the fewest rows with which a candidate may still reach `score`."""
     if job.count <= FIRST_LOOK:
@@ -87,7 +88,7 @@ def _score(job: Job, chance: Floats) -> tuple[float, int]:
     return ladder_score(job, chance)
 
 
-@stage
+@scalar_stage
 def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, int]:
     """Refine a raw candidate into `vector` and `sigma`, and score the result against the `chance` that it has."""
     copy_vector(job, job.vector, leader)
@@ -111,7 +112,7 @@ def _polish(job: Job, leader: int, rung: int, chance: Floats) -> tuple[float, in
     return _score(job, chance)
 
 
-@stage
+@scalar_stage
 def _trials_needed(job: Job, score: float, rung: int) -> float:
     """Samples after which a model that beats the one just scored would have been drawn."""
     if job.threshold:
@@ -119,12 +120,11 @@ def _trials_needed(job: Job, score: float, rung: int) -> float:
         if share >= job.stop_ratio:
             return 0.0
     else:
-        # A tighter structure could reach the same score with fewer rows.
-        chance, rung = floats_at(job.chance, RUNGS), min(rung + 1, RUNGS - 1)
+        # Where the best model is thick or mere chance, a tighter structure could match it with fewer rows.
+        chance = floats_at(job.chance, RUNGS)
         while rung < RUNGS - 1 and chance[rung] > SPECIFIC_CHANCE and chance[rung + 1] < 1:
             rung += 1
-        between = math.sqrt(chance[rung - (chance[rung] == 1)] * chance[rung - 1])
-        share = share_for_score(job, max(score, log_tests(job)), between)
+        share = share_for_score(job, max(score, log_tests(job)), chance[rung])
         share *= job.total_credit / job.count
     least = 1 if job.textbook else LEAST_TRIALS_WITH_THRESHOLD if job.threshold else LEAST_TRIALS
     if job.family == MATCHES and not job.threshold:
@@ -132,50 +132,58 @@ def _trials_needed(job: Job, score: float, rung: int) -> float:
     return max(samples_needed(min(share, 1.0), job.clean_size, job.confidence), least)
 
 
-@stage
-def search(job: Job) -> bool:
-    """Leave the best model in `vector` with its `sigma`, or say that no sample gave a model."""
-    chance, picks = floats_at(job.chance, RUNGS), np.empty(job.sample_size, np.int64)
-    uniform_chance(job, job.grid, chance)
-    bar, counts = np.zeros(LOOKS * RUNGS, np.int64), np.zeros(RUNGS, np.int64)
-    leader, best, own_chance = np.empty(job.size), np.empty(job.size), np.empty(RUNGS)
-    best_raw, best_score, best_sigma, needed = 0.0, -1.0, 0.0, math.inf
-    every_sample = 8 * math.exp(min(log_choose(job.count, job.sample_size), 50.0))
-    leader_score, leader_rung, bar_score = -1.0, 0, 0.0 if job.threshold else log_tests(job) / 4
-    if job.has_start:
-        copy_vector(job, address_of(leader), job.template)
-        measure(job, job.template, 0, job.count)
-        leader_score, leader_rung = _score(job, chance)
-    while leader_score >= 0 or job.trials < min(needed, every_sample, job.max_trials):
-        batch = 1 if job.textbook else min(max(job.trials // 2, LEAST_BATCH), MOST_BATCH)
-        for _ in range(
-            0 if leader_score >= 0 else int(min(batch, needed + 1 - job.trials, job.max_trials - job.trials))
-        ):
-            for solution in range(propose(job, picks)):
-                candidate = job.candidates + 8 * solution * job.size
-                if not _survives(job, candidate, bar, counts):
-                    continue
-                score, rung = _score(job, chance)
-                if score > leader_score and (score > POLISH_SHARE * best_raw or best_score < 0):
-                    copy_vector(job, address_of(leader), candidate)
+@scalar_stage
+def _draw_batch(job: Job, samples: int, least: float, leader: int, bar: Indices) -> tuple[float, int]:
+    """Copy the best raw candidate that scores above `least` to `leader`. Returns its score, or -1, and its rung."""
+    picks, counts = np.empty(job.sample_size, np.int64), np.empty(RUNGS, np.int64)
+    leader_score, leader_rung, bar_score = -1.0, 0, max(least, 0.0 if job.threshold else log_tests(job) / 4)
+    for _ in range(samples):
+        for solution in range(propose(job, picks)):
+            candidate = job.candidates + 8 * solution * job.size
+            if _survives(job, candidate, bar, counts):
+                score, rung = _score(job, floats_at(job.chance, RUNGS))
+                if score > max(leader_score, least):
+                    copy_vector(job, leader, candidate)
                     leader_score, leader_rung = score, rung
-                    best_raw = max(best_raw, score)
                     if score > BAR_STEP * bar_score:
                         bar_score = score
-                        _raise_bar(job, bar_score, bar)
-        if leader_score >= 0:
-            score, rung = _polish(job, address_of(leader), leader_rung, own_chance)
-            merit = score if job.threshold else score + finer_gain(job, own_chance, rung)
-            if merit > best_score:
+                        _raise_bar(job, score, bar)
+    return leader_score, leader_rung
+
+
+@scalar_stage
+def search(job: Job) -> bool:
+    """Leave the best model in `vector` with its `sigma`, or say that no sample gave a model."""
+    uniform_chance(job, job.grid, floats_at(job.chance, RUNGS))
+    leader, best, chance = np.empty(job.size), np.empty(job.size), np.empty(RUNGS)
+    bar, every_sample = np.zeros(LOOKS * RUNGS, np.int64), 8 * math.exp(min(log_choose(job.count, job.sample_size), 50))
+    best_raw, best_merit, best_sigma, least, needed = 0.0, -1.0, 0.0, -1.0, math.inf
+    has_start, is_confirmed = job.has_start > 0, False
+    while has_start or job.trials < min(needed, every_sample, job.max_trials):
+        if has_start:
+            copy_vector(job, address_of(leader), job.template)
+            measure(job, job.template, 0, job.count)
+            (raw, rung), has_start = _score(job, floats_at(job.chance, RUNGS)), False
+        else:
+            batch = 1 if job.textbook else min(max(job.trials // 2, LEAST_BATCH), MOST_BATCH)
+            samples = int(min(batch, needed + 1 - job.trials, job.max_trials - job.trials))
+            raw, rung = _draw_batch(job, samples, least, address_of(leader), bar)
+        if raw >= 0:
+            score, rung = _polish(job, address_of(leader), rung, chance)
+            merit = score if job.threshold else score + finer_gain(job, chance, rung)
+            best_raw = max(best_raw, raw)
+            if merit > (1 - SAME_MERIT) * best_merit:
+                is_confirmed = merit < (1 + SAME_MERIT) * best_merit
+            if merit > best_merit:
                 copy_vector(job, address_of(best), job.vector)
-                best_score, best_sigma, needed = merit, job.sigma, _trials_needed(job, score, rung)
-            leader_score = -1.0
-        if best_score >= 0 and job.trials < needed:
-            bar_score = POLISH_SHARE * best_raw
-            _raise_bar(job, bar_score, bar)
+                best_merit, best_sigma, needed = merit, job.sigma, _trials_needed(job, score, rung)
+        if best_merit >= 0 and job.trials < needed:
+            # Once two polishes have ended alike, only a better raw candidate is worth another.
+            least = best_raw * (1.0 if is_confirmed else POLISH_SHARE)
+            _raise_bar(job, least, bar)
     job.ran_out = job.max_trials < min(needed, every_sample)
-    if best_score >= 0:
+    if best_merit >= 0:
         copy_into(floats_at(job.vector, job.size), best)
         job.sigma = best_sigma
     keep_alive(leader)
-    return best_score >= 0
+    return best_merit >= 0

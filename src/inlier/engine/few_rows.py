@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Floats, floats_at, routine, stage
+from inlier.compiled import Floats, floats_at, routine, scalar_stage
 from inlier.engine.job import GIVEN_WEIGHTS, MATCHES, REGRESSION, Job
 from inlier.engine.optimiser import minimise, weighted_cost
 from inlier.engine.probability import gaussian_reach, log_beta_tail, log_choose
@@ -34,7 +34,7 @@ def is_testable(job: Job) -> bool:
     return job.residual_size * job.held - job.free >= least
 
 
-@stage
+@scalar_stage
 def start_plainly(job: Job) -> None:
     """Replace `vector` by a sample's model wherever that has a lower sum of squares over all rows."""
     picks, least = np.empty(job.sample_size, np.int64), math.inf
@@ -49,7 +49,7 @@ def start_plainly(job: Job) -> None:
     measure(job, job.vector, 0, job.count)
 
 
-@stage
+@scalar_stage
 def _fit_nearest(job: Job, kept: int, tolerance: float) -> float:
     """Least squares on the `kept` rows nearest the current model. Returns the largest of their new residuals."""
     squared, weight, largest = floats_at(job.squared, job.count), floats_at(job.weight, job.count), 0.0
@@ -76,7 +76,7 @@ def _is_justified(job: Job, costs: Floats, kept: int, whole: int) -> bool:
     return log_choose(whole, dropped) + tail < math.log(REJECTION_LEVEL * overcount)
 
 
-@stage
+@scalar_stage
 def choose_among_few(job: Job) -> int:
     """Grow the inliers from `vector` and shrink them again. Fit the largest set that holds up, and count it."""
     least = min(job.sample_size, job.count)

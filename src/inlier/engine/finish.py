@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Flags, Floats, Matrix, address_of, floats_at, keep_alive, stage
+from inlier.compiled import REORDERED, Flags, Floats, Matrix, address_of, floats_at, keep_alive, scalar_stage, stage
 from inlier.engine.geometry import ERRORS
 from inlier.engine.job import (
     BLOCK,
@@ -47,7 +47,7 @@ def sweep(job: Job, start: int, stop: int, thinning: int) -> None:
         accumulate(job, True)
 
 
-@stage
+@scalar_stage
 def read_noise(job: Job) -> None:
     """Set `noise` to the deviation of the inliers that `sums` hold."""
     sums = floats_at(job.sums, SCALAR_SUMS)
@@ -57,7 +57,7 @@ def read_noise(job: Job) -> None:
         job.noise = math.sqrt(max(sums[INLIER_SQUARES], 0.0) / dof) if dof > 0.5 else 0.0
 
 
-@stage
+@scalar_stage
 def absorb(job: Job) -> bool:
     """Take a Newton step from the `sums` of all rows, and say whether the fit has settled."""
     delta, mass, sigma = np.empty(job.free), job.inlier_mass, job.sigma
@@ -83,7 +83,7 @@ def absorb(job: Job) -> bool:
     return gain <= job.free * (step * sigma) ** 2 and abs(job.sigma / sigma - 1) < 0.1
 
 
-@stage
+@scalar_stage
 def _raw_rounding(job: Job) -> float:
     """How far the raw model's residuals stray from the working ones, on the inliers of the first block."""
     count, rows = min(job.count, BLOCK), blocked(job.rows, job.columns, job)[0]
@@ -107,7 +107,7 @@ def _raw_rounding(job: Job) -> float:
     return worst
 
 
-@stage
+@scalar_stage
 def find_boundary(job: Job) -> float:
     """The residual that divides inliers from outliers, in working units."""
     if job.threshold:
@@ -115,7 +115,7 @@ def find_boundary(job: Job) -> float:
     return mixture_boundary(job) if job.loss >= GAUSS_MIXTURE else job.cutoff
 
 
-@stage
+@scalar_stage
 def publish(job: Job) -> None:
     """Set `raw_vector` and `raw_boundary`."""
     reframe(job, job.vector, job.raw_vector, True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inlier.compiled import Floats, Indices, floats_at, routine, stage
+from inlier.compiled import Floats, Indices, floats_at, routine, scalar_stage, stage
 from inlier.engine.job import COMMON_SCALE, MATCHES, SCALE_PER_COLUMN, UNSCALED, Job
 
 SURVEYED_ROWS = 64
@@ -44,7 +44,7 @@ def _sort_column(job: Job, column: int, chosen: Indices, ordered: Floats) -> Non
         ordered[index] = max(ordered[index], ordered[index - 1])
 
 
-@stage
+@scalar_stage
 def _is_coarse(job: Job, chosen: Indices, start: int, stop: int) -> bool:
     """Whether each of these columns lies on a grid of few levels."""
     table, values = floats_at(job.table, (job.columns, job.length)), np.empty(min(len(chosen), SURVEYED_ROWS))
@@ -58,7 +58,7 @@ def _is_coarse(job: Job, chosen: Indices, start: int, stop: int) -> bool:
     return True
 
 
-@stage
+@scalar_stage
 def find_resolution(job: Job, chosen: Indices) -> None:
     """Set `rounding` and `grid` in raw units, from the columns that the residual is measured in."""
     table = floats_at(job.table, (job.columns, job.length))
@@ -81,7 +81,7 @@ def find_resolution(job: Job, chosen: Indices) -> None:
     job.grid = max(step / 2 if step < np.inf else 0.0, job.raw_grid)
 
 
-@stage
+@scalar_stage
 def _survey_column(job: Job, column: int, chosen: Indices) -> None:
     """Set the column's median and its width, which a minority of wild values does not move."""
     count = min(len(chosen), SURVEYED_ROWS)
@@ -109,7 +109,7 @@ def widest(extent: Floats, start: int, stop: int) -> float:
     return width
 
 
-@stage
+@scalar_stage
 def find_frame(job: Job, chosen: Indices) -> None:
     """Choose the centre and scale of each column, and put the job's lengths into working units."""
     center, scale = floats_at(job.center, job.columns), floats_at(job.scale, job.columns)

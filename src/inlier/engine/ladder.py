@@ -13,6 +13,7 @@ from inlier.compiled import (
     floats_at,
     keep_alive,
     routine,
+    scalar_stage,
     shift_right,
     stage,
 )
@@ -70,7 +71,7 @@ def credit_within(job: Job, limit: float, tapered: bool) -> float:
     return total
 
 
-@stage
+@scalar_stage
 def uniform_chance(job: Job, floor: float, chance: Floats) -> None:
     """The chance that a structureless row lies under each rung. It is 1 on rungs below `floor`."""
     for rung in range(RUNGS):
@@ -79,7 +80,7 @@ def uniform_chance(job: Job, floor: float, chance: Floats) -> None:
         chance[rung] = min(job.density * ball_volume(height / job.unit, job.residual_size), 1.0) if usable else 1.0
 
 
-@stage
+@scalar_stage
 def _cross_pairs(job: Job, crossed: Floats) -> int:
     """Fill a block with matches whose two ends come from different rows, and count them."""
     rows, extent = floats_at(job.rows, job.capacity * job.columns), floats_at(job.extent, job.columns)
@@ -132,7 +133,7 @@ def raise_to_measured_chance(job: Job, rounds: int, caution: float, chance: Floa
         chance[rung] = min(chance[rung] * excess, 1.0)
 
 
-@stage
+@scalar_stage
 def ladder_score(job: Job, chance: Floats) -> tuple[float, int]:
     """How surprising the current residuals are on their best rung, in nats, and that rung."""
     tries, best, best_rung = max(job.total_credit - job.sample_size, 1.0), 0.0, 0
@@ -147,7 +148,7 @@ def ladder_score(job: Job, chance: Floats) -> tuple[float, int]:
     return best, best_rung
 
 
-@stage
+@scalar_stage
 def finer_gain(job: Job, chance: Floats, rung: int) -> float:
     """The nats to add to a rung's score for rows that crowd the finer rungs: a sharp fit beats a blurred one."""
     gain, outer = 0.0, credit_within(job, rung_height(job, rung), False) - job.sample_size
@@ -160,7 +161,7 @@ def finer_gain(job: Job, chance: Floats, rung: int) -> float:
     return gain
 
 
-@stage
+@scalar_stage
 def share_for_score(job: Job, score: float, chance: float) -> float:
     """The least share of rows under a rung that reaches `score`; above 1 where none does."""
     target = score / max(job.total_credit - job.sample_size, 1.0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Flags, Floats, Matrix, stage
+from inlier.compiled import REORDERED, Flags, Floats, Matrix, scalar_stage, stage
 from inlier.engine.job import BLOCK, RUNGS, Job, blocked
 from inlier.engine.ladder import tally
 from inlier.engine.randomness import random_below
@@ -14,7 +14,7 @@ PROBES = 32
 LINE_TRIES = 8
 
 
-@stage
+@scalar_stage
 def gather_points(job: Job, wanted: Flags, start: int, stop: int) -> Matrix:
     """These columns of the wanted rows, as (coordinate, row), about their mean."""
     rows, count = blocked(job.rows, job.columns, job), 0
@@ -62,7 +62,7 @@ def _squared_distances(points: Matrix, origin: int, squared: Floats) -> None:
             squared[row] += (values[row] - own) * (values[row] - own)
 
 
-@stage
+@scalar_stage
 def count_neighbours(points: Matrix, radius: float, means: Floats) -> None:
     """Write the mean number of points within `radius` of a point, itself included, then within half that, and so on."""
     squared, probes, counts = np.empty(points.shape[1]), min(points.shape[1], PROBES), np.zeros(RUNGS, np.int64)

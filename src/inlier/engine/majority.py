@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, address_of, floats_at, stage
+from inlier.compiled import REORDERED, Floats, address_of, floats_at, scalar_stage, stage
 from inlier.engine.job import BLOCK, FAR, GIVEN_WEIGHTS, LEAST_SQUARES, REGRESSION, TUKEY, Job, blocked
 from inlier.engine.optimiser import iterate, minimise
 from inlier.engine.probability import samples_needed
@@ -30,7 +30,7 @@ def _excess(job: Job, scale: float) -> float:
     return total / (0.5 * max(job.count - job.free / job.residual_size, 1.0))
 
 
-@stage
+@scalar_stage
 def m_scale(job: Job, guess: float, tolerance: float) -> float:
     """The bisquare M-scale of the current residuals."""
     scale = guess
@@ -42,7 +42,7 @@ def m_scale(job: Job, guess: float, tolerance: float) -> float:
     return scale
 
 
-@stage
+@scalar_stage
 def descend_scale(job: Job, tolerance: float, rounds: int) -> float:
     """Lower the M-scale from `vector` by reweighting, and return it."""
     measure(job, job.vector, 0, job.count)
@@ -56,7 +56,7 @@ def descend_scale(job: Job, tolerance: float, rounds: int) -> float:
     return scale
 
 
-@stage
+@scalar_stage
 def _fit_central_rows(job: Job) -> None:
     """Least squares on the half of the rows nearest the medians: a start that needs no lucky sample."""
     rows, extent = blocked(job.rows, job.columns, job), floats_at(job.extent, job.columns)
@@ -74,7 +74,7 @@ def _fit_central_rows(job: Job) -> None:
     minimise(job, GIVEN_WEIGHTS, 1e-3, 10)
 
 
-@stage
+@scalar_stage
 def _enter(job: Job, vector: int, finalists: Floats, scales: Floats) -> None:
     """Let a candidate replace the worst finalist, if its M-scale is lower."""
     worst = 0
@@ -87,7 +87,7 @@ def _enter(job: Job, vector: int, finalists: Floats, scales: Floats) -> None:
         copy_vector(job, address_of(finalists) + 8 * worst * job.size, vector)
 
 
-@stage
+@scalar_stage
 def fit_majority(job: Job) -> None:
     """Leave the S-estimate in `vector` and its scale in `sigma`. The current `vector` is one of the starts."""
     if job.has_start and job.max_trials == 0:  # The start is only to be refined.

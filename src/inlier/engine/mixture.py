@@ -4,7 +4,18 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, address_of, bits_of, float_of, floats_at, keep_alive, routine, stage
+from inlier.compiled import (
+    REORDERED,
+    Floats,
+    address_of,
+    bits_of,
+    float_of,
+    floats_at,
+    keep_alive,
+    routine,
+    scalar_stage,
+    stage,
+)
 from inlier.engine.job import FAR, GAUSS_MIXTURE, LEAST_SQUARES, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
 from inlier.engine.losses import STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
@@ -81,7 +92,7 @@ def _advance(job: Job) -> bool:
     return moved
 
 
-@stage
+@scalar_stage
 def start_mixture(job: Job, sigma: float) -> None:
     """Begin from `vector` with the rows that lie within a few `sigma` of it."""
     _set_sigma(job, sigma)
@@ -91,7 +102,7 @@ def start_mixture(job: Job, sigma: float) -> None:
     _advance(job)
 
 
-@stage
+@scalar_stage
 def refine_mixture(job: Job, loss: int, rounds: int, tolerance: float) -> None:
     """Expectation-maximisation, until `sigma` moves by less than `tolerance` and the model has come to rest."""
     job.loss = loss
@@ -129,7 +140,7 @@ def _fit_histogram(job: Job, counts: Floats, squares: Floats, reach: float, stud
     return likelihood
 
 
-@stage
+@scalar_stage
 def _student_gain(job: Job) -> float:
     """How much likelier the residuals near the model are under Student's law. Leaves Gauss's scale in `noise`."""
     reach = min(_reach(job, largest_residual(job)), LAW_WINDOW * _reach(job, 0.0))
@@ -145,7 +156,7 @@ def _student_gain(job: Job) -> float:
     return _fit_histogram(job, counts, squares, reach, True) - _fit_histogram(job, counts, squares, reach, False)
 
 
-@stage
+@scalar_stage
 def _try_exact(job: Job) -> None:
     """Whole numbers may be exact and not rounded: believe it if the background explains the near misses."""
     saved, mass = snapshot(job), job.inlier_mass
@@ -158,7 +169,7 @@ def _try_exact(job: Job) -> None:
         restore(job, saved)
 
 
-@stage
+@scalar_stage
 def _readmit_remote_rows(job: Job) -> None:
     """A remote row that is out keeps the background up, and that keeps it out. Take all rows if none is surprising."""
     squared, leverage = floats_at(job.squared, job.count), floats_at(job.leverage, job.count)
@@ -174,7 +185,7 @@ def _readmit_remote_rows(job: Job) -> None:
         restore(job, saved)
 
 
-@stage
+@scalar_stage
 def settle(job: Job) -> None:
     """Converge from `vector` and `sigma` under the law that suits the residuals."""
     job.least_sigma = job.grid
@@ -193,7 +204,7 @@ def settle(job: Job) -> None:
             job.noise = noise
 
 
-@stage
+@scalar_stage
 def mixture_boundary(job: Job) -> float:
     """The residual at which a row is as likely to be background as inlier, and at least the Gaussian reach."""
     dimension, student = job.residual_size, job.loss == STUDENT_MIXTURE

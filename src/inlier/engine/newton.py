@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inlier.compiled import Floats, Matrix, address_of, floats_at, keep_alive, stage
+from inlier.compiled import Floats, Matrix, address_of, floats_at, keep_alive, scalar_stage
 from inlier.engine.geometry import ERRORS, JACOBIANS
 from inlier.engine.job import BLOCK, Job
 from inlier.engine.requests import ask, copy_vector, move
@@ -13,13 +13,13 @@ CLOSE = 1e-7  # In extents. The search polishes what is this near.
 LEAST_PIVOT = 1e-12
 
 
-@stage
+@scalar_stage
 def _cost(job: Job, vector: int, rows: Matrix, errors: Floats) -> float:
     ask(job, ERRORS, vector, address_of(rows), address_of(errors), job.sample_size)
     return inner(errors[: job.sample_size], errors)
 
 
-@stage
+@scalar_stage
 def solve_by_newton(job: Job) -> int:
     """Fill `candidates` from `sample` and `template`. The residual must have one component."""
     size, sample = job.sample_size, floats_at(job.sample, (job.sample_size, job.columns))

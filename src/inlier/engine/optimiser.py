@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, address_of, floats_at, routine, stage
+from inlier.compiled import REORDERED, Floats, address_of, floats_at, routine, scalar_stage, stage
 from inlier.engine.job import (
     FAR,
     GAUSS_MIXTURE,
@@ -32,7 +32,7 @@ GOOD_SHARE = 0.75  # Of its promise: a step that gains less may have left a curv
 MOST_TURN = 0.4  # Of a step's length.
 
 
-@stage
+@scalar_stage
 def solve_normal(job: Job, damping: float, delta: Floats) -> float:
     """Write the step that `sums` ask for, set `whitener` and `rank`, and return the fall in cost it promises."""
     if find_limits(job):
@@ -48,7 +48,7 @@ def weighted_cost(job: Job) -> float:
     return total
 
 
-@stage
+@scalar_stage
 def _solve_stiffened(job: Job, damping: float, scales: Floats, held: Floats, delta: Floats) -> float:
     """`solve_normal` with `damping` times `scales` added to the diagonal, and no move in the `held` directions."""
     normal, diagonal = normal_matrix(job), np.empty(job.free)
@@ -69,7 +69,7 @@ def _steps_plainly(job: Job) -> bool:
     return job.scaling == UNSCALED
 
 
-@stage
+@scalar_stage
 def _hold_blocked(job: Job, delta: Floats, held: Floats) -> bool:
     """Hold each direction in which a bound, or rounding, undid a step downhill. Say whether there was one."""
     vector, trial, found = floats_at(job.vector, job.free), floats_at(job.trial, job.free), False
@@ -79,7 +79,7 @@ def _hold_blocked(job: Job, delta: Floats, held: Floats) -> bool:
     return found
 
 
-@stage
+@scalar_stage
 def solve_within_bounds(job: Job, delta: Floats) -> float:
     """The undamped `solve_normal`, among the directions that no bound blocks."""
     gain = solve_normal(job, 0.0, delta)
@@ -94,7 +94,7 @@ def solve_within_bounds(job: Job, delta: Floats) -> float:
     return gain
 
 
-@stage
+@scalar_stage
 def _try_step(job: Job, delta: Floats) -> float:
     """Move to `trial`, measure the rows there, and return their cost."""
     if not move(job, job.vector, address_of(delta), job.trial):
@@ -103,7 +103,7 @@ def _try_step(job: Job, delta: Floats) -> float:
     return weighted_cost(job)
 
 
-@stage
+@scalar_stage
 def _bend_step(job: Job, scales: Floats, held: Floats, delta: Floats, cost: float) -> float:
     """Follow a curved valley: from the errors at `trial`, solve once more with the same slopes. Returns the new cost.
 
@@ -130,7 +130,7 @@ def _bend_step(job: Job, scales: Floats, held: Floats, delta: Floats, cost: floa
     return bent_cost if bent_cost <= cost else _try_step(job, delta)
 
 
-@stage
+@scalar_stage
 def _advance(job: Job, scales: Floats) -> bool:
     """`iterate`, with each direction damped by the largest curvature that `scales` has lately seen along it.
 
@@ -181,7 +181,7 @@ def _advance(job: Job, scales: Floats) -> bool:
     return moved
 
 
-@stage
+@scalar_stage
 def iterate(job: Job) -> bool:
     """Weigh the measured rows, take one step that lowers their cost, and measure them again.
 
@@ -190,7 +190,7 @@ def iterate(job: Job) -> bool:
     return _advance(job, np.zeros(job.free))
 
 
-@stage
+@scalar_stage
 def minimise_from(job: Job, loss: int, damping: float, tolerance: float, rounds: int) -> bool:
     """`minimise`, with this damping for the first step."""
     job.loss, job.damping = loss, damping
@@ -208,7 +208,7 @@ def minimise_from(job: Job, loss: int, damping: float, tolerance: float, rounds:
     return False
 
 
-@stage
+@scalar_stage
 def minimise(job: Job, loss: int, tolerance: float, rounds: int) -> bool:
     """Descend from `vector` until a step promises under `tolerance` of the cost, and say whether it got there."""
     return minimise_from(job, loss, 0.0, tolerance, rounds)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from inlier.compiled import address_of, call, call_python, floats_at, keep_alive, routine, stage
+from inlier.compiled import address_of, call, call_python, floats_at, keep_alive, routine, scalar_stage, stage
 from inlier.engine.geometry import ERRORS, REFRAME, SOLVE, STEP
 from inlier.engine.job import BLOCK, FAR, Job, account, blocked
 from inlier.linalg.dense import copy_into
 
 
-@stage
+@scalar_stage
 def ask(job: Job, request: int, vector: int, given: int, result: int, count: int) -> int:
     account(job, 100 + count * job.size)
     if job.python_kernels:
@@ -27,14 +27,14 @@ def solve_sample(job: Job) -> int:
     return ask(job, SOLVE, job.template, job.sample, job.candidates, 0)
 
 
-@stage
+@scalar_stage
 def move(job: Job, vector: int, delta: int, moved: int) -> bool:
     """Take a step in the free directions, and say whether the constraints still hold."""
     copy_vector(job, moved, vector)
     return ask(job, STEP, vector, delta, moved, 0) > 0
 
 
-@stage
+@scalar_stage
 def reframe(job: Job, vector: int, result: int, to_raw: bool) -> None:
     """Convert a model from raw to working units, or back."""
     center, scale = floats_at(job.center, job.columns), floats_at(job.scale, job.columns)

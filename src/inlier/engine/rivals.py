@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import floats_at, routine, stage
+from inlier.compiled import floats_at, routine, scalar_stage
 from inlier.engine.consensus import search
 from inlier.engine.few_rows import choose_among_few, has_few_rows, start_plainly
 from inlier.engine.job import (
@@ -39,7 +39,7 @@ def _is_trusted(job: Job) -> bool:
     return job.inlier_mass > 2 * job.sample_size and (job.verdict == FOUND or (is_most and job.log_false_alarms <= 0))
 
 
-@stage
+@scalar_stage
 def weigh_majority(job: Job, found: bool) -> None:
     """A regression is never refused: the majority's fit stands unless the search found a tighter, real structure."""
     trusted, noise = found and _is_trusted(job), job.noise
@@ -61,7 +61,7 @@ def weigh_majority(job: Job, found: bool) -> None:
         judge(job)
 
 
-@stage
+@scalar_stage
 def try_all_rows(job: Job) -> None:
     """In a thick shape the search may settle on a chance streak, so start again from the plain fit."""
     searched, log_false_alarms = snapshot(job), job.log_false_alarms if job.verdict == FOUND else math.inf
@@ -74,7 +74,7 @@ def try_all_rows(job: Job) -> None:
         restore(job, searched)
 
 
-@stage
+@scalar_stage
 def look_inside_slab(job: Job) -> None:
     """In flat or long data, a slab that holds them all outscores any thin structure. Search within its density."""
     density = job.inlier_mass / job.count * peak_density(job.noise / job.unit, job.residual_size, False)
@@ -95,7 +95,7 @@ def look_inside_slab(job: Job) -> None:
     restore(job, slab)
 
 
-@stage
+@scalar_stage
 def is_two_humped(job: Job) -> bool:
     """Whether the inliers' errors are too flat-topped, or too much along one axis, to be one structure's noise."""
     errors, posterior = blocked(job.errors, job.residual_size, job), floats_at(job.posterior, job.count)
@@ -116,7 +116,7 @@ def is_two_humped(job: Job) -> bool:
     return squares > ONE_AXIS * trace * trace
 
 
-@stage
+@scalar_stage
 def split_merged(job: Job) -> None:
     """Two structures some deviations apart score better as one thick one. Prefer a thin one that holds most of it."""
     merged, thickness, mass = snapshot(job), job.noise, job.inlier_mass
@@ -131,7 +131,7 @@ def split_merged(job: Job) -> None:
     restore(job, merged)
 
 
-@stage
+@scalar_stage
 def decide_few(job: Job) -> None:
     searched, was_found = snapshot(job), job.verdict == FOUND
     kept = choose_among_few(job)

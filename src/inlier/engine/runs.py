@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Floats, floats_at, stage
+from inlier.compiled import Floats, floats_at, scalar_stage, stage
 from inlier.engine.job import BLOCK, REGRESSION, SHAPE, Job, blocked
 from inlier.engine.layout import gather_points, principal_axes
 from inlier.engine.probability import log_choose
@@ -18,7 +18,7 @@ SPARSE_ROWS = 40  # With fewer, even a curve moves far from one row to the next.
 REJECTED_RUN_LEVEL, SIGN_RUN_LEVEL = 0.005, 0.002
 
 
-@stage
+@scalar_stage
 def _find_positions(job: Job, positions: Floats) -> None:
     """Where each row lies along the model: at its x, its fitted value, or along the inliers' long axis."""
     rows, errors = blocked(job.rows, job.columns, job), blocked(job.errors, 1, job)
@@ -37,7 +37,7 @@ def _find_positions(job: Job, positions: Floats) -> None:
         positions[row] = position if position == position else math.inf
 
 
-@stage
+@scalar_stage
 def _surprising_run(positions: Floats, errors: Floats, least: float, roughness: float, level: float) -> int:
     """The longest smooth run of errors beyond `least` on one side, if its chance under shuffling is below `level`."""
     least_stretch = LEAST_STRETCH * (positions[len(positions) * 9 // 10] - positions[len(positions) // 10])

@@ -2,7 +2,7 @@
 
 import math
 
-from inlier.compiled import Indices, floats_at, integers_at, routine, stage
+from inlier.compiled import Indices, floats_at, integers_at, routine, scalar_stage
 from inlier.engine.geometry import NO_SOLVER
 from inlier.engine.job import BLOCK, Job
 from inlier.engine.newton import solve_by_newton
@@ -12,12 +12,15 @@ from inlier.engine.requests import solve_sample
 
 @routine(inline=True)
 def _pick_distinct(job: Job, pool: int, picks: Indices) -> None:
+    seen = 0  # A bit for each remainder by 64, so that most picks need no search for a repeat.
     for index in range(len(picks)):
         repeated = True
         while repeated:
-            picks[index], repeated = random_below(job, pool), False
-            for earlier in range(index):
-                repeated |= picks[earlier] == picks[index]
+            pick, repeated = random_below(job, pool), False
+            if seen >> (pick & 63) & 1:
+                for earlier in range(index):
+                    repeated |= picks[earlier] == pick
+        picks[index], seen = pick, seen | 1 << (pick & 63)
 
 
 @routine(inline=True)
@@ -30,7 +33,7 @@ def load_sample(job: Job, picks: Indices) -> None:
             sample[index, column] = rows[first + column * BLOCK]
 
 
-@stage
+@scalar_stage
 def _draw_guided(job: Job, picks: Indices) -> None:
     """Draw among the best rows of the whole table. Their number is log-uniform, so no schedule has to fit the data."""
     pool = int(job.sample_size * math.exp(random_share(job) * math.log((job.ranked + 1) / job.sample_size)))
@@ -43,7 +46,7 @@ def _draw_guided(job: Job, picks: Indices) -> None:
             sample[index, column] = (table[column, row] - center[column]) / scale[column]
 
 
-@stage
+@scalar_stage
 def propose(job: Job, picks: Indices) -> int:
     """Draw a sample, solve it into `candidates`, and count them. `picks` is scratch space of the sample's size."""
     job.trials += 1

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Flags, Floats, floats_at, routine, stage
+from inlier.compiled import Flags, Floats, floats_at, routine, scalar_stage, stage
 from inlier.engine.frame import widest
 from inlier.engine.job import BLOCK, CHANCE, CLUMPS, FOUND, MATCHES, ON_A_LINE, REGRESSION, RUNGS, SHAPE, Job, blocked
 from inlier.engine.ladder import (
@@ -34,7 +34,7 @@ WIDEST_LINE_OF_MATCHES = 0.1  # Of their spread: a broader strip is an object se
 BLOB_THICKNESS, MOST_THICKNESS = 0.8, 0.42
 
 
-@stage
+@scalar_stage
 def _occupied_cells(job: Job, counted: Flags, limit: float) -> int:
     """Rows within `limit`, with one counted per cell, on whichever side and offset of the grid has fewest."""
     rows, squared = blocked(job.rows, job.columns, job), floats_at(job.squared, job.count)
@@ -55,7 +55,7 @@ def _occupied_cells(job: Job, counted: Flags, limit: float) -> int:
     return fewest
 
 
-@stage
+@scalar_stage
 def _test_matches(job: Job, counted: Flags, floor: float, crossings: int) -> float:
     """Against matches paired at random."""
     chance, hopes, counts = np.empty(RUNGS), np.empty(RUNGS), np.zeros(RUNGS, np.int64)
@@ -138,7 +138,7 @@ def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float, dime
     return False
 
 
-@stage
+@scalar_stage
 def _discount_line(job: Job, inliers: Flags, blur: float, counted: Flags) -> int:
     """Count only two of the inliers that lie along one straight line, if that holds most. Returns how many it holds.
 
@@ -160,7 +160,7 @@ def _discount_line(job: Job, inliers: Flags, blur: float, counted: Flags) -> int
     return held
 
 
-@stage
+@scalar_stage
 def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, crossings: int) -> int:
     """Set `log_false_alarms` for a shape or for matches, and return the verdict for the case that it is too high."""
     points, sigma = gather_points(job, inliers, job.split, job.coordinates), max(job.sigma, floor)
@@ -193,7 +193,7 @@ def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, cros
     return ON_A_LINE if 4 * on_line > 3 * count else CHANCE
 
 
-@stage
+@scalar_stage
 def _assess(job: Job, crossings: int) -> None:
     """Set `verdict` and `log_false_alarms` from the rows in focus."""
     inliers, counted = np.empty(job.count, np.bool_), np.empty(job.count, np.bool_)
@@ -213,7 +213,7 @@ def _assess(job: Job, crossings: int) -> None:
         job.verdict = FOUND
 
 
-@stage
+@scalar_stage
 def judge(job: Job) -> None:
     """Test the settled model. For most fits a small part of the rows is proof enough."""
     focus(job, PREVIEW_ROWS)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import Floats, Matrix, floats_at, routine, stage
+from inlier.compiled import Floats, Matrix, floats_at, routine, scalar_stage
 from inlier.engine.geometry import BALL, LIMITS, MIDDLE, REACH
 from inlier.engine.job import Job, normal_matrix
 from inlier.engine.requests import ask
@@ -21,7 +21,7 @@ SWEEPS, SWEEP_TOLERANCE = 100, 1e-14
 LEAST_STEP = 1e-11  # In extents. A shorter step may be nothing but the rounding of a limit.
 
 
-@stage
+@scalar_stage
 def free_step(job: Job, normal: Matrix, damping: float, delta: Floats) -> float:
     """Write the step for this normal matrix, set `whitener` and `rank`, and return the fall in cost it promises."""
     whitener = floats_at(job.whitener, (job.free, job.free))
@@ -40,7 +40,7 @@ def _balls(job: Job) -> Matrix:
     return floats_at(job.products, (3, job.free))  # That space is free between passes over the rows.
 
 
-@stage
+@scalar_stage
 def find_limits(job: Job) -> bool:
     """Ask the model for its limits around `vector`, and say whether it has any."""
     balls = _balls(job)
@@ -49,7 +49,7 @@ def find_limits(job: Job) -> bool:
     return ask(job, LIMITS, job.vector, job.sample, job.products, 0) > 0
 
 
-@stage
+@scalar_stage
 def _tied_step(job: Job, damping: float, ties: Floats, delta: Floats) -> None:
     """The step with each ball's directions pulled to its middle, as firmly as `ties` says."""
     normal, balls, tied = normal_matrix(job), _balls(job), np.empty((job.free + 1, job.free + 1))
@@ -63,7 +63,7 @@ def _tied_step(job: Job, damping: float, ties: Floats, delta: Floats) -> None:
     free_step(job, tied, 0.0, delta)
 
 
-@stage
+@scalar_stage
 def _adjust_tie(job: Job, ball: int, ties: Floats, delta: Floats) -> bool:
     """Take a Newton step on one ball's tie (Moré and Sorensen 1983), unless `delta` already suits that ball."""
     balls, whitener = _balls(job), floats_at(job.whitener, (job.free, job.free))
@@ -80,7 +80,7 @@ def _adjust_tie(job: Job, ball: int, ties: Floats, delta: Floats) -> bool:
     return True
 
 
-@stage
+@scalar_stage
 def limited_step(job: Job, damping: float, delta: Floats) -> float:
     """As `free_step`, within the limits that `find_limits` left. It also sets `at_limit`."""
     normal, balls, ties, curvature = normal_matrix(job), _balls(job), np.empty(job.free), 1.0

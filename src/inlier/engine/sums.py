@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Floats, Matrix, address_of, floats_at, keep_alive, stage
+from inlier.compiled import REORDERED, Floats, Matrix, address_of, floats_at, keep_alive, scalar_stage, stage
 from inlier.engine.geometry import JACOBIANS
 from inlier.engine.job import (
     BLOCK,
@@ -124,12 +124,12 @@ def _add_sandwich(job: Job, first: int, kept: Floats, fading: Floats) -> None:
         _add_gram(scaled, sandwich_matrices(job)[part])
 
 
-@stage
+@scalar_stage
 def clear_sums(job: Job) -> None:
     fill(floats_at(job.sums, sums_length(job.free)), 0.0)
 
 
-@stage
+@scalar_stage
 def _block_slopes(job: Job, vector: int, first: int) -> int:
     """The address of the Jacobian of the block that starts at this row. Blocks must be asked for in order."""
     span = job.blocks_per_call * BLOCK
@@ -139,7 +139,7 @@ def _block_slopes(job: Job, vector: int, first: int) -> int:
     return job.jacobians + 8 * (first % span) * job.residual_size * job.free
 
 
-@stage
+@scalar_stage
 def find_leverages(job: Job, vector: int) -> None:
     """Set `leverage`. `vector` must be the model that `whitener` was made at, or weak directions blow up."""
     for first in range(0, job.count, BLOCK):
@@ -160,7 +160,7 @@ def _drop_distant(job: Job, first: int, count: int) -> None:
         weight[row], posterior[row] = (weight[row], posterior[row]) if squared[row] < bound else (0.0, 0.0)
 
 
-@stage
+@scalar_stage
 def accumulate(job: Job, sandwich: bool) -> None:
     """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`."""
     if sandwich and job.loss < GAUSS_MIXTURE:  # A mixture keeps the leverages up to date itself.

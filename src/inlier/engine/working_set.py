@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from inlier.compiled import REORDERED, Flags, Indices, bits_of, floats_at, shift_right, stage
+from inlier.compiled import REORDERED, Flags, Indices, bits_of, floats_at, scalar_stage, shift_right, stage
 from inlier.engine.frame import find_frame, find_resolution
 from inlier.engine.job import BLOCK, MATCHES, REGRESSION, Job, account, blocked
 from inlier.engine.randomness import random_below, scramble
@@ -15,7 +15,7 @@ PILE = 3.0  # So many times the usual copies of a row are a code, such as a scan
 FREE_SHARERS = 3.0  # Of so few rivals for a point, a model takes one at most, and that one should count whole.
 
 
-@stage
+@scalar_stage
 def find_firsts(keys: Indices, firsts: Indices) -> int:
     """Write where each hash first occurs, and count the distinct ones."""
     slots = 64
@@ -88,7 +88,7 @@ def _choose_rows(job: Job) -> Indices:
     return chosen
 
 
-@stage
+@scalar_stage
 def _drop_repeats(job: Job, chosen: Indices, on_grid: bool) -> int:
     """Move the distinct rows to the front, and count them. On a grid, only a pile of copies counts as one row."""
     firsts, copies, kept = np.empty(len(chosen), np.int64), np.zeros(len(chosen), np.int64), 0
@@ -102,7 +102,7 @@ def _drop_repeats(job: Job, chosen: Indices, on_grid: bool) -> int:
     return kept
 
 
-@stage
+@scalar_stage
 def _share_credit(job: Job, chosen: Indices, start: int, stop: int) -> None:
     """Matches that share a point cannot all be right, so a crowd of them counts as a few."""
     firsts, credit = np.empty(len(chosen), np.int64), floats_at(job.credit, len(chosen))
