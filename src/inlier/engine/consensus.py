@@ -21,7 +21,7 @@ from inlier.engine.mixture import refine_mixture, start_mixture
 from inlier.engine.probability import log_choose, samples_needed
 from inlier.engine.randomness import random_below
 from inlier.engine.requests import copy_vector, measure
-from inlier.engine.sampling import propose
+from inlier.engine.sampling import propose_within
 from inlier.engine.working_set import focus
 from inlier.linalg.dense import copy_into
 
@@ -61,7 +61,7 @@ def _raise_bar(job: Job, score: float, bar: Indices) -> None:
 @stage
 def _survives(job: Job, vector: int, bar: Indices, counts: Indices) -> bool:
     """Measure a candidate on ever more rows, and give up once it is behind on every rung."""
-    top, done = job.threshold if job.threshold else rung_height(job, 0), 0
+    top, done, within = job.threshold if job.threshold else rung_height(job, 0), 0, 0
     for rung in range(RUNGS):
         counts[rung] = 0
     for look in range(LOOKS):
@@ -69,10 +69,15 @@ def _survives(job: Job, vector: int, bar: Indices, counts: Indices) -> bool:
         if stop >= job.count:
             break
         measure(job, vector, done, stop)
-        tally(floats_at(job.squared + 8 * done, stop - done), top, counts)
-        done, ahead = stop, False
-        for rung in range(RUNGS):
-            ahead |= counts[rung] >= bar[look * RUNGS + rung]
+        squared, done, ahead = floats_at(job.squared + 8 * done, stop - done), stop, False
+        if job.threshold:
+            for row in range(len(squared)):
+                within += squared[row] <= top * top
+            ahead = within >= bar[look * RUNGS]
+        else:
+            tally(squared, top, counts)
+            for rung in range(RUNGS):
+                ahead |= counts[rung] >= bar[look * RUNGS + rung]
         if not ahead:
             return False
     if done == FIRST_LOOK:
@@ -137,8 +142,9 @@ def _draw_batch(job: Job, samples: int, least: float, leader: int, bar: Indices)
     """Copy the best raw candidate that scores above `least` to `leader`. Returns its score, or -1, and its rung."""
     picks, counts = np.empty(job.sample_size, np.int64), np.empty(RUNGS, np.int64)
     leader_score, leader_rung, bar_score = -1.0, 0, max(least, 0.0 if job.threshold else log_tests(job) / 4)
-    for _ in range(samples):
-        for solution in range(propose(job, picks)):
+    stop = job.trials + samples
+    while job.trials < stop:
+        for solution in range(propose_within(job, picks, stop - job.trials)):
             candidate = job.candidates + 8 * solution * job.size
             if _survives(job, candidate, bar, counts):
                 score, rung = _score(job, floats_at(job.chance, RUNGS))

@@ -8,11 +8,13 @@ from typing import Any
 
 from numba import types
 
-from inlier.compiled import Floats, Matrix, compile_callback, floats_at, integers_at, routine
+from inlier.compiled import Floats, Matrix, compile_callback, floats_at, record_viewer, routine
 from inlier.engine.job import BLOCK, COMMON_SCALE, Job
+from inlier.engine.randomness import draw_small_sample
 
 SOLVE, ERRORS, JACOBIANS, STEP, REFRAME, LIMITS = range(6)
 BALL, MIDDLE, REACH = range(3)
+# The count of a SOLVE is 0 for the sample as given, or else how many the model may draw to find a solution.
 UNCLAMPED = 1  # As the count of a STEP.
 NO_SOLVER = -1  # As the answer to SOLVE: the engine then solves the sample from the start, by Newton's method.
 DEFAULT_MAX_TRIALS = 200_000
@@ -21,9 +23,7 @@ SOLVER_BUDGET, LEAST_MAX_TRIALS = 2e7, 100
 _POINTER = types.CPointer(types.float64)
 KERNEL_SIGNATURE = types.int64(types.int64, types.int64, _POINTER, _POINTER, _POINTER, types.int64)
 _SIZE_NAMES = ("columns", "sample_size", "residual_size", "free", "size", "solutions")
-_COLUMNS, _SAMPLE_SIZE, _RESIDUAL_SIZE, _FREE, _SIZE, _SOLUTIONS = (
-    getattr(Job, name).offset // 8 for name in _SIZE_NAMES
-)
+_job_at = record_viewer(Job)
 
 
 @routine(inline=True)
@@ -173,11 +173,9 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
     clamp, limits, fixed = routines.clamp, routines.limits, sizes[0] > 0
 
     def kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
-        job = integers_at(job_address, _SOLUTIONS + 1)
+        job = _job_at(job_address)
         columns, sample_size, residual_size, free, size, solutions = (
-            sizes
-            if fixed
-            else (job[_COLUMNS], job[_SAMPLE_SIZE], job[_RESIDUAL_SIZE], job[_FREE], job[_SIZE], job[_SOLUTIONS])
+            sizes if fixed else (job.columns, job.sample_size, job.residual_size, job.free, job.size, job.solutions)
         )
         vector, blocks = floats_at(model, size), (count + BLOCK - 1) // BLOCK
         rows = floats_at(given, (blocks, columns, BLOCK))
@@ -206,7 +204,13 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
                 clamp(vectors[0])
             found = 1
         else:
-            found = solve(floats_at(given, (sample_size, columns)), vectors)
+            sample, found = floats_at(given, (sample_size, columns)), 0
+            for _ in range(max(count, 1)):
+                if count:  # Most samples fail a solver's first test, so drawing here saves most of their cost.
+                    draw_small_sample(job, sample)
+                found = solve(sample, vectors)
+                if found:
+                    break
         kept = 0
         for solution in range(found):
             if allowed(vectors[solution]):

@@ -29,7 +29,7 @@ SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 READMITTED_NOISE = 1.25  # Of the noise without those rows: beyond this they disagree among themselves.
 EXACT_ROUNDS = 8
-STRONG_LEVERAGE = 0.2
+STRONG_LEVERAGE = 0.35
 LAW_WINDOW = 2.4  # In narrowest windows: further out, a background that slopes would pass for a heavy tail.
 STUDENT_GAIN = 4.5  # Nats by which Student's law must win.
 MOST_STUDENT_DIMENSION = 12
@@ -81,9 +81,10 @@ def _advance(job: Job) -> bool:
     before = np.empty(job.size)
     copy_into(before, floats_at(job.vector, job.size))
     moved = iterate(job)
-    leverage, pulling = floats_at(job.leverage, job.count), 0
+    leverage, squared = floats_at(job.leverage, job.count), floats_at(job.squared, job.count)
+    pulling, near = 0, (WINDOW * job.sigma) ** 2
     for row in range(len(leverage)):
-        pulling += leverage[row] > STRONG_LEVERAGE
+        pulling += (leverage[row] > STRONG_LEVERAGE) & (squared[row] < near * (1 + leverage[row]))
     # Small leverages change little, unless the model moves far.
     if job.loss < GAUSS_MIXTURE or pulling or job.gain > job.free * job.sigma**2:
         find_leverages(job, address_of(before))

@@ -1,9 +1,11 @@
-"""A seeded generator that lives in the job, and the hash that it is made of (SplitMix64)."""
+"""A seeded generator that lives in the job, the hash that it is made of (SplitMix64), and blind draws of rows."""
 
 import numpy as np
 
-from inlier.compiled import routine, shift_right
-from inlier.engine.job import Job
+from inlier.compiled import Matrix, floats_at, routine, shift_right
+from inlier.engine.job import BLOCK, Job
+
+SMALL_SAMPLE = 8
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
@@ -28,3 +30,24 @@ def random_share(job: Job) -> float:
 @routine(inline=True)
 def random_below(job: Job, limit: int) -> int:
     return int(random_share(job) * limit)
+
+
+@routine(inline=True)
+def draw_small_sample(job: Job, sample: Matrix) -> None:
+    """Count a trial, and copy random working rows into `sample`. It must have at most `SMALL_SAMPLE` rows.
+
+    The rows differ in their remainder by 64, which one word can check. They are shuffled, so that is no bias.
+    """
+    state, count, columns, seen = job.random_state, job.count, sample.shape[1], 0
+    rows = floats_at(job.rows, job.capacity * columns)
+    for index in range(len(sample)):
+        row, is_taken = 0, True
+        while is_taken:
+            state += 1
+            row = shift_right(shift_right(scramble(state), 33) * count, 31)
+            is_taken = seen >> (row & 63) & 1 > 0
+        seen |= 1 << (row & 63)
+        first = np.uint64((row & -BLOCK) * columns + (row & (BLOCK - 1)))
+        for column in range(columns):
+            sample[index, column] = rows[first + np.uint64(column * BLOCK)]
+    job.random_state, job.trials = state, job.trials + 1

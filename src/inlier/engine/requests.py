@@ -57,12 +57,13 @@ def measure(job: Job, vector: int, start: int, stop: int) -> None:
         count = min(BLOCK, stop - first)
         squared, root_weight = floats_at(job.squared + 8 * first, count), floats_at(job.root_weight + 8 * first, count)
         errors = blocked(job.errors + 8 * offset, job.residual_size, job)[first // BLOCK]
-        last = errors[job.residual_size - 1]
-        for component in range(job.residual_size - 1):
+        last, other = errors[job.residual_size - 1], errors[max(job.residual_size - 2, 0)]
+        has_other, has_more = job.residual_size > 1, job.residual_size > 2
+        for component in range(job.residual_size - 2):
             error = errors[component]
             for row in range(count):
                 squared[row] = error[row] * error[row] + (squared[row] if component else 0.0)
-        for row in range(count):
-            total = last[row] * last[row] + (squared[row] if job.residual_size > 1 else 0.0)
-            total *= root_weight[row] * root_weight[row]
+        for row in range(count):  # One pass serves the usual one or two components.
+            total = last[row] * last[row] + (other[row] * other[row] if has_other else 0.0)
+            total = (total + (squared[row] if has_more else 0.0)) * root_weight[row] * root_weight[row]
             squared[row] = total if (total < FAR) & (root_weight[row] > 0) else FAR

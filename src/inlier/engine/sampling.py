@@ -3,24 +3,24 @@
 import math
 
 from inlier.compiled import Indices, floats_at, integers_at, routine, scalar_stage
-from inlier.engine.geometry import NO_SOLVER
+from inlier.engine.geometry import NO_SOLVER, SOLVE
 from inlier.engine.job import BLOCK, Job
 from inlier.engine.newton import solve_by_newton
-from inlier.engine.randomness import random_below, random_share
-from inlier.engine.requests import solve_sample
+from inlier.engine.randomness import SMALL_SAMPLE, random_below, random_share
+from inlier.engine.requests import ask, solve_sample
+
+MOST_DRAWS = 64
 
 
 @routine(inline=True)
 def _pick_distinct(job: Job, pool: int, picks: Indices) -> None:
-    seen = 0  # A bit for each remainder by 64, so that most picks need no search for a repeat.
     for index in range(len(picks)):
         repeated = True
         while repeated:
             pick, repeated = random_below(job, pool), False
-            if seen >> (pick & 63) & 1:
-                for earlier in range(index):
-                    repeated |= picks[earlier] == pick
-        picks[index], seen = pick, seen | 1 << (pick & 63)
+            for earlier in range(index):
+                repeated |= picks[earlier] == pick
+        picks[index] = pick
 
 
 @routine(inline=True)
@@ -57,3 +57,12 @@ def propose(job: Job, picks: Indices) -> int:
         load_sample(job, picks)
     found = solve_sample(job)
     return solve_by_newton(job) if found == NO_SOLVER else found
+
+
+@routine(inline=True)
+def propose_within(job: Job, picks: Indices, samples: int) -> int:
+    """As `propose`, but it may go on past samples that give no model, up to this many. `trials` counts them."""
+    if job.python_kernels or job.ranked or job.sample_size > SMALL_SAMPLE:
+        return propose(job, picks)
+    found = ask(job, SOLVE, job.template, job.sample, job.candidates, min(samples, MOST_DRAWS))
+    return propose(job, picks) if found == NO_SOLVER else found

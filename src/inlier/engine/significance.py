@@ -24,7 +24,7 @@ from inlier.linalg.dense import inner
 MOST_LOG_FALSE_ALARMS = math.log(0.1)
 OVERWHELMING = -60.0  # So far beyond chance that a closer look cannot change the verdict.
 PREVIEW_ROWS = 2 * BLOCK
-QUICK_CROSSINGS, FULL_CROSSINGS = 4, 96
+QUICK_CROSSINGS, FULL_CROSSINGS = 2, 96
 FLANK_SHARE = 0.7  # Of the thickness at which the model would cover all the data.
 CLUMPY_GROWTH = 0.42  # Per dimension. Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
 CLUMP_DEVIATIONS = 2.3
