@@ -16,9 +16,10 @@ def rng(request):
     return np.random.default_rng(request.param)
 
 
-def test_two_motions_ten_pixels_apart_do_not_merge(rng):
-    src = rng.uniform(0, 1000, (400, 2))
-    dst = rng.normal(src, 0.5)
+@pytest.mark.parametrize("wrong", [0, 500])
+def test_two_motions_ten_pixels_apart_do_not_merge(rng, wrong):
+    src = rng.uniform(0, 1000, (400 + wrong, 2))
+    dst = np.vstack([rng.normal(src[:400], 0.5), rng.uniform(0, 1000, (wrong, 2))])
     dst[:120, 0] += 10
     fit = inlier.fit("homography", src, dst)
     assert not fit.inliers[:120].any()

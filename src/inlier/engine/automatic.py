@@ -18,6 +18,7 @@ from inlier.engine.rivals import (
     decide_few,
     is_two_humped,
     look_inside_slab,
+    refuse_slice_of_clumps,
     split_merged,
     try_all_rows,
     weigh_majority,
@@ -56,6 +57,8 @@ def find_structure(job: Job) -> None:
             try_all_rows(job)
         if job.family == SHAPE and not job.threshold:
             look_inside_slab(job)
+        elif job.family == SHAPE and job.verdict == FOUND:
+            refuse_slice_of_clumps(job)
         if job.verdict == FOUND and not job.threshold and job.noise > job.grid and is_two_humped(job):
             split_merged(job)
     if job.family == REGRESSION:

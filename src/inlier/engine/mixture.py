@@ -25,6 +25,7 @@ from inlier.engine.sums import find_leverages
 from inlier.linalg.dense import copy_into, fill
 
 NARROWEST_WINDOW, WINDOW = 5.0, 20.0  # In sigmas: the background is measured within this reach.
+FLAT_REACH = 0.04  # In extents. Beyond it the background is seldom flat, so a thick structure gets half the window.
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 READMITTED_NOISE = 1.25  # Of the noise without those rows: beyond this they disagree among themselves.
@@ -48,7 +49,8 @@ def largest_residual(job: Job) -> float:
 @routine
 def _reach(job: Job, largest: float) -> float:
     spread = job.sigma * max(1.0, math.sqrt(job.residual_size / 3))
-    return min(max(largest, NARROWEST_WINDOW * spread), WINDOW * spread)
+    widest = min(WINDOW * spread, max(WINDOW / 2 * spread, FLAT_REACH * job.unit))
+    return min(max(largest, NARROWEST_WINDOW * spread), widest)
 
 
 @routine
@@ -201,6 +203,10 @@ def settle(job: Job) -> None:
     elif job.residual_size <= MOST_STUDENT_DIMENSION:
         if _student_gain(job) > STUDENT_GAIN:
             refine_mixture(job, STUDENT_MIXTURE, SETTLE_ROUNDS, SETTLE_TOLERANCE)
+            # From a blurred start, Student's law may only have been the way down to a Gaussian core.
+            if job.sigma < noise / 3:
+                loss = STUDENT_MIXTURE if _student_gain(job) > 0 else GAUSS_MIXTURE
+                refine_mixture(job, loss, SETTLE_ROUNDS, SETTLE_TOLERANCE)
         elif job.sigma < job.most_sigma:  # Otherwise the threshold is below the noise, and the histogram knows better.
             job.noise = noise
 

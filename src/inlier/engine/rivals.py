@@ -10,6 +10,7 @@ from inlier.engine.few_rows import choose_among_few, has_few_rows, start_plainly
 from inlier.engine.job import (
     BLOCK,
     CHANCE,
+    CLUMPS,
     FOUND,
     LEAST_SQUARES,
     REGRESSION,
@@ -18,16 +19,19 @@ from inlier.engine.job import (
     restore,
     snapshot,
 )
+from inlier.engine.ladder import credit_within
 from inlier.engine.losses import peak_density
 from inlier.engine.majority import fit_majority
 from inlier.engine.mixture import settle
 from inlier.engine.optimiser import minimise
 from inlier.engine.significance import judge
-from inlier.linalg.dense import inner
+from inlier.engine.working_set import focus
+from inlier.linalg.dense import copy_into, inner
 
 DOUBTFUL = -20.0  # A log of false alarms above this leaves room for a better explanation.
 LEAST_SLAB = 0.008  # In extents.
 THINNER, SPLIT_THINNER = 4.0, 2.7  # How much thinner a structure within a slab, or within a merger, must be.
+SLICE_REACH = 6.0  # In thresholds.
 TRIALS_INSIDE_A_FIT = 1000
 FLAT_KURTOSIS, ONE_AXIS = 2.4, 0.7  # Gaussian errors have a kurtosis of 3, and half or less on one axis.
 
@@ -96,6 +100,20 @@ def look_inside_slab(job: Job) -> None:
 
 
 @scalar_stage
+def refuse_slice_of_clumps(job: Job) -> None:
+    """A tight threshold cuts a thin slice from anything. If rows are as dense beside it, judge what it is part of."""
+    reach = SLICE_REACH * job.threshold
+    if credit_within(job, reach, False) < SLICE_REACH / 2 * credit_within(job, job.threshold, False):
+        return
+    sliced, job.most_sigma, job.sigma = snapshot(job), math.inf, reach
+    settle(job)
+    judge(job)
+    is_clumps = job.verdict == CLUMPS
+    restore(job, sliced)
+    job.verdict = CLUMPS if is_clumps else job.verdict
+
+
+@scalar_stage
 def is_two_humped(job: Job) -> bool:
     """Whether the inliers' errors are too flat-topped, or too much along one axis, to be one structure's noise."""
     errors, posterior = blocked(job.errors, job.residual_size, job), floats_at(job.posterior, job.count)
@@ -117,10 +135,28 @@ def is_two_humped(job: Job) -> bool:
 
 
 @scalar_stage
+def _fit_majority_of_inliers(job: Job) -> None:
+    """`fit_majority` with the outliers set aside for the while."""
+    stored, held = floats_at(job.rows, (job.jacobians - job.rows) // 8), job.held
+    saved, rows = np.empty(len(stored)), blocked(job.rows, job.columns, job)
+    copy_into(saved, stored)
+    posterior, root_weight, job.held = floats_at(job.posterior, held), floats_at(job.root_weight, held), 0
+    for row in range(held):
+        for column in range(job.columns):
+            rows[job.held // BLOCK, column, job.held % BLOCK] = rows[row // BLOCK, column, row % BLOCK]
+        root_weight[job.held] = root_weight[row]
+        job.held += posterior[row] > 0.5
+    fit_majority(job)
+    copy_into(stored, saved)
+    job.held = held
+    focus(job, held)
+
+
+@scalar_stage
 def split_merged(job: Job) -> None:
     """Two structures some deviations apart score better as one thick one. Prefer a thin one that holds most of it."""
     merged, thickness, mass = snapshot(job), job.noise, job.inlier_mass
-    fit_majority(job)
+    _fit_majority_of_inliers(job)
     if job.sigma < thickness / 1.5:
         job.sigma /= 2  # Beside a second structure, the M-scale is too large.
         settle(job)

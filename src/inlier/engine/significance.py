@@ -28,6 +28,7 @@ QUICK_CROSSINGS, FULL_CROSSINGS = 2, 96
 FLANK_SHARE = 0.7  # Of the thickness at which the model would cover all the data.
 CLUMPY_GROWTH = 0.42  # Per dimension. Doubling a radius doubles the neighbours on a curve, and adds none in a clump.
 CLUMP_DEVIATIONS = 2.3
+LARGEST_CLUMP = 0.4  # Of the inliers' half-length. At a larger radius any structure has few sites.
 NEARBY_SIGMAS = 20.0
 LINE_SIGMAS, LEAST_LINE_ROWS = 5.0, 8
 WIDEST_LINE_OF_MATCHES = 0.1  # Of their spread: a broader strip is an object seen at a slant.
@@ -127,7 +128,7 @@ def _is_clumpy(job: Job, inliers: int, neighbours: Floats, halvings: float, dime
         2 + 2 / dimension if 4 * inliers > 3 * job.count else 1.8
     )  # A few rows are a few sites in any case.
     for rung in range(1, min(int(halvings) + 2, RUNGS)):
-        few_sites = inliers / neighbours[rung] < min(2 * job.sample_size + 1, most_sites)
+        few_sites = inliers / neighbours[rung] < min((1 + min(dimension, 2)) * job.sample_size + 1, most_sites)
         close, further = inliers * (neighbours[rung] - 1) / 2, inliers * (neighbours[rung - 1] - neighbours[rung]) / 2
         expected = close * (
             1 if dimension == 1 else 3
@@ -172,7 +173,8 @@ def _test_structure(job: Job, inliers: Flags, counted: Flags, floor: float, cros
     radius = max((2 + math.sqrt(job.residual_size)) * sigma, SAME_SITE * half_length)
     # A streak through clumps is thinner than they are, so look for them from the thickness of all rows nearby.
     thickness = sigma if job.family == MATCHES and job.residual_size > 1 else _thickness_nearby(job, sigma)
-    doublings = max(int(np.rint(math.log2(thickness / sigma + 1e-9))), 0)
+    widening = min(thickness / sigma, LARGEST_CLUMP * half_length / radius)
+    doublings = max(int(np.rint(math.log2(widening + 1e-9))), 0)
     count_neighbours(points, radius * (2 << doublings), neighbours)
     halvings = doublings + math.log2(radius / (SAME_SITE * half_length))
     if not spread > 0 or _is_clumpy(job, count, neighbours, halvings, dimension if job.family == SHAPE else 1):
