@@ -18,7 +18,8 @@ def plane_rows(count, seed):
     rng = np.random.default_rng(seed)
     points = rng.uniform(-50, 50, (count, 3))
     on_plane = points[: count * 6 // 10]
-    on_plane[:, 2] = rng.normal(0.3 * on_plane[:, 0] - 0.2 * on_plane[:, 1], 0.05)
+    on_plane[:, 2] = 0.3 * on_plane[:, 0] - 0.2 * on_plane[:, 1]
+    on_plane += rng.normal(0, 0.05, on_plane.shape)
     return points
 
 
@@ -34,7 +35,7 @@ def rows():
         yield Row(f"Batch of {count:,} homographies of {n:,} matches, 2 cores", two, "same bits", "1 core", one)
     for count in (10**5, 10**6, 10**7):
         points = plane_rows(count, 0)
-        seconds, fit = timed(lambda points=points: inlier.fit("plane", points))
+        seconds, fit = timed(lambda points=points: inlier.fit("plane", points), budget=4, most=15)
         yield Row(f"Plane in {count:,} points, no threshold, 2 cores", seconds, deviation(fit))
     parts = [dask.array.from_delayed(dask.delayed(plane_rows)(10**6, seed), (10**6, 3), float) for seed in range(100)]
     settings = {"threads_per_worker": 1, "memory_limit": "1GB", "host": "127.0.0.1", "dashboard_address": None}

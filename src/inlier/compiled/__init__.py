@@ -18,7 +18,7 @@ from inlier.compiled.pointers import (
     singles_at,
     stack_floats,
 )
-from inlier.compiled.stages import Flags, Floats, Indices, Matrix, record, scalar_stage, stage
+from inlier.compiled.stages import Flags, Floats, Indices, Matrix, brief_stage, record, scalar_stage, stage
 
 __all__ = [
     "FUSED",
@@ -31,6 +31,7 @@ __all__ = [
     "address_of",
     "announce_compilation",
     "bits_of",
+    "brief_stage",
     "call",
     "call_python",
     "check_signals",

@@ -65,6 +65,8 @@ def _collector_paused() -> Iterator[None]:
 class Stage:
     """A call from Python skips Numba's type dispatch, so arrays must be exactly as annotated and contiguous."""
 
+    is_brief = False
+
     def __init__(self, function: Callable[..., Any], math: frozenset[str], vectorises: bool = True) -> None:
         update_wrapper(self, function)
         *arguments, returns = (_NUMBA_TYPES[kind] for kind in get_annotations(function, eval_str=True).values())
@@ -125,6 +127,9 @@ class Stage:
 
         enter.__name__ = enter.__qualname__ = f"enter_{self._symbol.replace('.', '_')}"
         self._entry_dispatcher = cast(Any, kernel(enter))
+        if self.is_brief:
+            self._entry_dispatcher.targetoptions["nogil"] = False
+            vars(enter)["compile_options"] += ("locked",)
         self._entry = entry = self._entry_dispatcher.compile((types.Tuple(self._signature.args),))
         return entry
 
@@ -150,3 +155,10 @@ def stage(function: Any = None, /, *, math: frozenset[str] = FUSED) -> Any:
 def scalar_stage(function: Function) -> Function:
     """A `stage` with no long, hot loop of its own."""
     return cast(Function, Stage(function, FUSED, vectorises=False))
+
+
+def brief_stage(function: Function) -> Function:
+    """A `scalar_stage` that keeps the interpreter lock, since taking it back from another thread would cost more."""
+    made = Stage(function, FUSED, vectorises=False)
+    made.is_brief = True
+    return cast(Function, made)

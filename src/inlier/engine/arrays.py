@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from inlier.errors import InputError
 
 Array = NDArray[np.float64]
+COPIED_ROWS = 8192
 
 
 def as_numbers(value: Any, name: str) -> Array:
@@ -54,7 +55,8 @@ def stack_columns(arrays: Sequence[Array], columns: int) -> Array:
     table, start = np.empty((columns, len(arrays[0]))), 0
     for array in arrays:
         stop = start + array.shape[1]
-        table[start:stop] = array.T
+        for first in range(0, len(array), COPIED_ROWS):  # In one go, each column would read all of the array.
+            table[start:stop, first : first + COPIED_ROWS] = array[first : first + COPIED_ROWS].T
         start = stop
     if start < columns:
         table[start:] = 0.0

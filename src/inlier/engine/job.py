@@ -8,7 +8,18 @@ import ctypes
 
 import numpy as np
 
-from inlier.compiled import Floats, Matrix, address_of, check_signals, floats_at, record, routine, scalar_stage, stage
+from inlier.compiled import (
+    Floats,
+    Matrix,
+    address_of,
+    brief_stage,
+    check_signals,
+    floats_at,
+    record,
+    routine,
+    scalar_stage,
+    stage,
+)
 from inlier.linalg.dense import copy_into
 
 BLOCK = 128
@@ -165,7 +176,7 @@ def _claim(job: Job, words: int) -> int:
     return address
 
 
-@scalar_stage
+@brief_stage
 def lay_out(job: Job, start: int) -> int:
     """Point the job's arrays into the memory at `start`, each on a cache line, and return the words they take."""
     job.memory, job.end = start, (start + 63) & -64
@@ -184,7 +195,7 @@ def lay_out(job: Job, start: int) -> int:
     return (job.end - job.center) // 8 + 8
 
 
-@scalar_stage
+@brief_stage
 def attach(job: Job, memory: Floats, table: Matrix, raw_vector: Floats) -> None:
     """Give the job its memory, its data, and a model in raw units that carries the constants."""
     lay_out(job, address_of(memory))
