@@ -66,9 +66,11 @@ def by_sklearn(points):
 
 
 def by_skimage(kind, sample_size, convert, points):
+    rng = np.random.default_rng(0)  # Each call draws afresh, so that the median is not one seed's luck.
+
     def run():
         with warnings.catch_warnings(action="ignore"):
-            settings = {"max_trials": MOST_TRIALS, "stop_probability": CONFIDENCE, "rng": 0}
+            settings = {"max_trials": MOST_TRIALS, "stop_probability": CONFIDENCE, "rng": rng}
             return convert(measure.ransac(points, kind, sample_size, THRESHOLD, **settings)[0])
 
     return run

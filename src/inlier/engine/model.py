@@ -80,6 +80,11 @@ class Model:
         """A reason why a vector in working units, with these variances of its free directions, says too little."""
         return None
 
+    @property
+    def may_lack_support(self) -> bool:
+        """Whether `unsupported` is worth asking."""
+        return type(self).unsupported is not Model.unsupported
+
     def unsupported(self, inliers: Array, residuals: Array) -> str | None:
         """A reason why these inliers, a sample as (n, coordinates), would fit other models of its kind as well."""
         return None

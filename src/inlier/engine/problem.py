@@ -64,7 +64,7 @@ class Estimate:
         fresh = problem.job
         problem.job = job = Job.from_buffer_copy(self._record)
         job.kernels, job.python_kernels, job.capacity = fresh.kernels, fresh.python_kernels, fresh.capacity
-        job.ranked = job.held = job.count = 0
+        job.ranked = job.usable = job.held = job.count = 0
         attach(job, problem.memory, table, np.zeros(job.size))
         problem.weigh(root_weights)
         problem.view(job.center, len(self._frame))[:] = self._frame

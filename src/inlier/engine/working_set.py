@@ -74,11 +74,12 @@ def _choose_rows(job: Job) -> Indices:
             usable[row] &= root_weights[row] > 0
             job.usable += usable[row]
     chosen, row, passed = np.empty(min(job.usable, job.capacity), np.int64), -1, -1
+    stretch, stop = job.usable / max(len(chosen), 1), 0
     for index in range(len(chosen)):
         place = index
         if len(chosen) < job.usable:
-            place = index * job.usable // len(chosen)
-            place += random_below(job, (index + 1) * job.usable // len(chosen) - place)
+            start, stop = stop, min(int((index + 1) * stretch), job.usable)
+            place = start + random_below(job, stop - start)
         while passed < place and job.usable < job.length:
             row += 1
             passed += usable[row]
@@ -183,10 +184,13 @@ def load_stretch(job: Job, start: int, stop: int, raw: bool) -> None:
             values = rows[first // BLOCK, column]
             for row in range(len(given)):
                 values[row] = (given[row] - shift) * factor
-    mark_finite(job, start, finite)
     root_weight = floats_at(job.root_weight, job.count)
-    for row in range(len(finite)):
-        root_weight[row] = 1.0 if finite[row] else 0.0
+    if job.usable == job.length:
+        fill(root_weight, 1.0)
+    else:
+        mark_finite(job, start, finite)
+        for row in range(len(finite)):
+            root_weight[row] = 1.0 if finite[row] else 0.0
     if job.table_root_weights and not raw:
         given = floats_at(job.table_root_weights + 8 * start, job.count)
         for row in range(len(given)):

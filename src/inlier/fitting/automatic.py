@@ -68,7 +68,7 @@ def conclude(request: Request, problem: Problem, fit: Fit[Any]) -> Fit[Any]:
 
 def lack_of_support(request: Request, fit: Fit[Any]) -> str | None:
     """What `Model.unsupported` says of the fit's inliers."""
-    if request.model.unsupported is Model.unsupported or fit.dof <= 0:
+    if not fit.described.may_lack_support or fit.dof <= 0:
         return None
     rows = np.flatnonzero(fit.inliers)
     if len(rows) > SURVEYED_INLIERS:

@@ -97,8 +97,12 @@ class Circle(Model):
             return None
         return 'within their noise, the points lie on one straight line. Try the model "line", or limit the `radius`'
 
+    @property
+    def may_lack_support(self) -> bool:
+        return self.normal is not None
+
     def unsupported(self, inliers: Array, residuals: Array) -> str | None:
-        if self.normal is not None and is_flat(inliers, residuals, math.inf, components=2):
+        if is_flat(inliers, residuals, math.inf, components=2):
             return f"within their noise, {self.degenerate_when}"
         return None
 
