@@ -21,6 +21,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -44,7 +45,7 @@ class KernelCache(NullCache):
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
+        rtsys.initialize(context)  # Stored code needs only the runtime; all of `context.refresh()` takes far longer.
         for stage in self.stages_called():
             stage.link()  # A stage is called by name, so it must be there first.
         with suppress(OSError):
