@@ -10,10 +10,11 @@ import numpy as np
 
 from inlier.compiled import Floats, floats_at, routine, scalar_stage
 from inlier.engine.job import GIVEN_WEIGHTS, MATCHES, REGRESSION, Job
-from inlier.engine.optimiser import minimise, weighted_cost
+from inlier.engine.optimiser import minimise
 from inlier.engine.probability import gaussian_reach, log_beta_tail, log_choose
 from inlier.engine.requests import copy_vector, measure
 from inlier.engine.sampling import propose
+from inlier.engine.sums import weighted_cost
 from inlier.linalg.dense import copy_into, fill, rank_of
 
 FEW_SPARE_ROWS = 22  # Beyond those that the parameters use up.

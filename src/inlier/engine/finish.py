@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Flags, Floats, Matrix, address_of, floats_at, keep_alive, scalar_stage, stage
+from inlier.engine.corrections import solve_within_bounds
 from inlier.engine.geometry import ERRORS
 from inlier.engine.job import (
     BLOCK,
@@ -21,7 +22,6 @@ from inlier.engine.job import (
     sandwich_matrices,
 )
 from inlier.engine.mixture import least_background, mixture_boundary
-from inlier.engine.optimiser import solve_within_bounds
 from inlier.engine.requests import ask, copy_vector, measure, move, reframe
 from inlier.engine.sums import accumulate, clear_sums, find_leverages
 from inlier.engine.working_set import load_stretch

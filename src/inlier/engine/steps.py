@@ -107,3 +107,11 @@ def limited_step(job: Job, damping: float, delta: Floats) -> float:
             ties[row] = (job.noise / balls[REACH, row]) ** 2
     _tied_step(job, damping, ties, np.empty(job.free))
     return gain if inner(delta, delta) > LEAST_STEP**2 else 0.0
+
+
+@scalar_stage
+def solve_normal(job: Job, damping: float, delta: Floats) -> float:
+    """Write the step that `sums` ask for, set `whitener` and `rank`, and return the fall in cost it promises."""
+    if find_limits(job):
+        return limited_step(job, damping, delta)
+    return free_step(job, normal_matrix(job), damping, delta)

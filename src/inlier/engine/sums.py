@@ -176,3 +176,11 @@ def accumulate(job: Job, sandwich: bool) -> None:
         if sandwich:
             _add_sandwich(job, first, scratch[0], scratch[1])
     keep_alive(memory)
+
+
+@stage(math=REORDERED)
+def weighted_cost(job: Job) -> float:
+    squared, weight, total = floats_at(job.squared, job.count), floats_at(job.weight, job.count), 0.0
+    for row in range(len(squared)):
+        total += weight[row] * squared[row]
+    return total

@@ -10,9 +10,11 @@ import numpy as np
 
 from inlier.engine.arrays import Array
 from inlier.engine.job import CAUCHY, FAR, LEAST_SQUARES
-from inlier.engine.optimiser import minimise, minimise_from, solve_normal, weighted_cost
+from inlier.engine.optimiser import minimise, minimise_from
 from inlier.engine.problem import WORKING_ROWS, Problem
 from inlier.engine.requests import measure
+from inlier.engine.steps import solve_normal
+from inlier.engine.sums import weighted_cost
 from inlier.engine.working_set import focus
 from inlier.errors import NoFit
 from inlier.fitting.assembly import UNDETERMINED

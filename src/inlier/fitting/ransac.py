@@ -7,9 +7,9 @@ from typing import Any
 
 from inlier.engine.consensus import search
 from inlier.engine.job import GIVEN_WEIGHTS, TRUNCATED
-from inlier.engine.optimiser import solve_normal
 from inlier.engine.probability import samples_needed
 from inlier.engine.requests import measure
+from inlier.engine.steps import solve_normal
 from inlier.engine.sums import accumulate, clear_sums
 from inlier.errors import InputError, NoFit
 from inlier.fitting.assembly import not_determined

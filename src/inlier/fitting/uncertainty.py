@@ -10,10 +10,9 @@ from inlier.engine.arrays import Array
 from inlier.engine.geometry import STEP, UNCLAMPED
 from inlier.engine.job import SCALAR_SUMS
 from inlier.engine.model import Model
-from inlier.engine.optimiser import solve_normal
 from inlier.engine.problem import Estimate, Problem
 from inlier.engine.requests import ask, reframe
-from inlier.engine.steps import find_limits
+from inlier.engine.steps import find_limits, solve_normal
 
 LEAST_CURVATURE = 0.1  # Of the cost with fixed weights: moving weights may flatten it no further.
 ROWS_FOR_HALF_CURVATURE = 100
