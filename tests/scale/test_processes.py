@@ -35,7 +35,7 @@ def test_ctrl_c_ends_a_compiled_loop(subprocess_env, call):
     code = f"""
         import threading, numpy as np, inlier
         noise = tuple(np.random.default_rng(0).uniform(0, 1000, (2, 5000, 2)))
-        inlier.fit('homography', *noise, threshold=1, method=inlier.Ransac(max_trials=9))
+        inlier.fit('homography', *noise, threshold=1, method=inlier.Ransac(max_trials=999))
         endless = dict(threshold=1e-3, method=inlier.Ransac(max_trials=10**15))
         threading.Timer(0.3, print, ['searching'], dict(flush=True)).start()
         inlier.{call}

@@ -12,7 +12,6 @@ from inlier.engine.requests import measure
 from inlier.engine.steps import solve_normal
 from inlier.engine.sums import accumulate, clear_sums
 from inlier.errors import InputError, NoFit
-from inlier.fitting.assembly import not_determined
 from inlier.fitting.losses import descend, finish, load_all_rows
 from inlier.fitting.request import Request
 from inlier.fitting.result import Fit
@@ -88,7 +87,10 @@ class Ransac:
         job.textbook, job.confidence = True, self.confidence
         job.max_trials, job.stop_ratio = self.max_trials or job.max_trials, self.stop_ratio or math.inf
         if not search(job):
-            raise not_determined(request)
+            raise NoFit(
+                f"None of {job.trials} samples gave a model. Raise `max_trials`, or check whether "
+                f"{request.model.degenerate_when}."
+            )
         measure(job, job.vector, 0, job.count)
         squared, weight = problem.view(job.squared, job.count), problem.view(job.weight, job.count)
         for _ in range(self.refits):
