@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from specimens import BOX, error_of, rows_of
 from specimens.basic import SPECIMENS
 
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 
 
 def attempt(specimen, data, **keywords):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import optimize
+from specimens.basic import SPECIMENS
 
 import inlier
 
@@ -68,6 +69,12 @@ def test_thick_clean_shapes_are_fitted(model, noise, n):
         )
         fitted.append(is_fitted(model, rng.normal(shape, noise)))
     assert np.mean(fitted) >= 0.95
+
+
+def test_clutter_is_not_taken_for_the_noise_of_a_line_in_it():
+    line = next(specimen for specimen in SPECIMENS if specimen.label == "line")
+    noises = [line.fit(line.sample(seed, 600, 6.0, 0.8)[0]).noise for seed in range(1_000_020, 1_000_060)]
+    assert noises == pytest.approx([6.0] * 40, rel=0.4)
 
 
 def test_rows_too_few_to_test_get_the_plain_fit():

@@ -182,7 +182,9 @@ def search(job: Job) -> bool:
                 is_confirmed = merit < (1 + SAME_MERIT) * best_merit
             if merit > best_merit:
                 copy_vector(job, address_of(best), job.vector)
-                best_merit, best_sigma, needed = merit, job.sigma, _trials_needed(job, score, rung)
+                best_merit, needed = merit, _trials_needed(job, score, rung)
+                # A polish from a coarse rung may find the model and yet take the clutter for its noise.
+                best_sigma = job.sigma if job.threshold else min(job.sigma, rung_height(job, rung))
         if best_merit >= 0 and job.trials < needed:
             # Once two polishes have ended alike, only a better raw candidate is worth another.
             least = best_raw * (1.0 if is_confirmed else POLISH_SHARE)
