@@ -30,6 +30,7 @@ from inlier.linalg.dense import fill
 MOST_SWEEPS = 6
 SETTLED_STEP = 4.0  # In standard errors per parameter. What a Newton step this long leaves is lost in the noise.
 SETTLED_EPIPOLAR_STEP = 0.4  # Wrong matches far along their lines hold the model back, so the steps fall short.
+SANDWICH_ROWS, MOST_THINNING = 2500, 4
 MOST_FADING = 0.7
 ROUNDING_MARGIN = 8.0
 
@@ -39,12 +40,17 @@ def sweep(job: Job, start: int, stop: int, thinning: int) -> None:
     """Set `sums` from these rows of the table, or from one in `thinning` of them. It uses up the working set."""
     clear_sums(job)
     job.background = least_background(job)
+    # A part of many rows gives the error bars to a few per cent, unless remote rows carry much of them.
+    sandwich = 1 if job.has_remote_rows else min(max(job.length // SANDWICH_ROWS, 1), MOST_THINNING)
     for first in range(start, stop, job.capacity):
         load_stretch(job, first, min(first + job.capacity // thinning, stop), False)
         fill(floats_at(job.weight, job.count), 0.0)  # Among so many rows, none has pulled the model to itself.
-        find_leverages(job, job.vector)
+        if job.has_remote_rows:
+            find_leverages(job, job.vector)
+        else:
+            fill(floats_at(job.leverage, job.count), 0.0)
         measure(job, job.vector, 0, job.count)
-        accumulate(job, True)
+        accumulate(job, sandwich)
 
 
 @scalar_stage

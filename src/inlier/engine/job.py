@@ -102,6 +102,7 @@ class Job(ctypes.Structure):
     inlier_mass: float
     weight_total: float
     background: float  # Outliers per unit of residual near the model.
+    has_remote_rows: int  # Whether any row near the model has so much leverage that it is distrusted.
     damping: float
     gain: float  # The fall in cost that the last Gauss-Newton step promised.
     cost: float

@@ -17,7 +17,7 @@ from inlier.compiled import (
     stage,
 )
 from inlier.engine.job import FAR, GAUSS_MIXTURE, LEAST_SQUARES, STUDENT_MIXTURE, TRUNCATED, Job, restore, snapshot
-from inlier.engine.losses import STUDENT_DOF, law, peak_density
+from inlier.engine.losses import REMOTE_LEVERAGE, STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
 from inlier.engine.probability import ball_volume, gaussian_reach
 from inlier.engine.requests import measure
@@ -29,6 +29,7 @@ FLAT_REACH = 0.04  # In extents. Beyond it the background is seldom flat, so a t
 SETTLE_ROUNDS, SETTLE_TOLERANCE = 60, 0.004
 WIDER_START = 1.3  # The mixture finds its way down more surely than up.
 READMITTED_NOISE = 1.25  # Of the noise without those rows: beyond this they disagree among themselves.
+FEW_INLIERS = 0.2  # Below this share, a sample may well have missed the remote ones.
 EXACT_ROUNDS = 8
 STRONG_LEVERAGE = 0.35
 LAW_WINDOW = 2.4  # In narrowest windows: further out, a background that slopes would pass for a heavy tail.
@@ -172,6 +173,16 @@ def _try_exact(job: Job) -> None:
         restore(job, saved)
 
 
+@stage
+def _note_remote_rows(job: Job) -> None:
+    squared, leverage = floats_at(job.squared, job.count), floats_at(job.leverage, job.count)
+    least, near = REMOTE_LEVERAGE * job.free / (job.weight_total * job.residual_size), _reach(job, math.inf) ** 2
+    remote = 0
+    for row in range(len(squared)):
+        remote += (leverage[row] > least) & (squared[row] < near * (1 + leverage[row]))
+    job.has_remote_rows = remote > 0 or job.inlier_mass < FEW_INLIERS * job.count
+
+
 @scalar_stage
 def _readmit_remote_rows(job: Job) -> None:
     """A remote row that is out keeps the background up, and that keeps it out. Take all rows if none is surprising."""
@@ -196,6 +207,7 @@ def settle(job: Job) -> None:
     refine_mixture(job, GAUSS_MIXTURE, SETTLE_ROUNDS, SETTLE_TOLERANCE)
     if job.inlier_mass < job.count - 0.5:
         _readmit_remote_rows(job)
+    _note_remote_rows(job)
     noise = job.noise
     if noise < job.grid:
         if job.grid > job.rounding:

@@ -99,8 +99,8 @@ def _add_normal(job: Job, first: int, slopes_address: int, roots: Floats) -> Non
 
 
 @stage
-def _add_sandwich(job: Job, first: int, kept: Floats, fading: Floats) -> None:
-    """Add the block's share of the sandwich covariance, from what `_add_normal` left in `products`."""
+def _add_sandwich(job: Job, first: int, kept: Floats, fading: Floats, copies: float) -> None:
+    """Add so many copies of the block's share of the sandwich covariance, from what `_add_normal` left in `products`."""
     count, free = len(kept), job.free
     products = floats_at(job.products, (free + 1, job.residual_size, count))
     gradients = floats_at(job.products + 8 * BLOCK * job.residual_size * (free + 1), (free, count))
@@ -112,8 +112,8 @@ def _add_sandwich(job: Job, first: int, kept: Floats, fading: Floats) -> None:
             for row in range(count):
                 gradient[row] = (gradient[row] if component else 0.0) + slope[row] * error[row]
     for row in range(count):
-        fading[row] = math.sqrt(fading[row] / weight[row]) if weight[row] > 1e-100 else 0.0
-        kept[row] = 1 / kept[row]
+        fading[row] = math.sqrt(copies * fading[row] / weight[row]) if weight[row] > 1e-100 else 0.0
+        kept[row] = math.sqrt(copies) / kept[row]
     scaled = floats_at(job.products, (free, count))
     for part in range(2):
         factor = kept if part else fading
@@ -161,8 +161,11 @@ def _drop_distant(job: Job, first: int, count: int) -> None:
 
 
 @scalar_stage
-def accumulate(job: Job, sandwich: bool) -> None:
-    """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`."""
+def accumulate(job: Job, sandwich: int) -> None:
+    """Weigh the rows in focus by the loss and add them to `sums`. They must have been measured for `vector`.
+
+    The covariance's sums are taken from one block in `sandwich`, or not at all if that is 0.
+    """
     if sandwich and job.loss < GAUSS_MIXTURE:  # A mixture keeps the leverages up to date itself.
         find_leverages(job, job.vector)
     memory = np.empty(3 * BLOCK)
@@ -173,8 +176,8 @@ def accumulate(job: Job, sandwich: bool) -> None:
         if sandwich and job.loss == GAUSS_MIXTURE:
             _drop_distant(job, first, count)
         _add_normal(job, first, slopes, scratch[2])
-        if sandwich:
-            _add_sandwich(job, first, scratch[0], scratch[1])
+        if sandwich and first // BLOCK % sandwich == 0:
+            _add_sandwich(job, first, scratch[0], scratch[1], min(sandwich * BLOCK, job.count - first) / count)
     keep_alive(memory)
 
 
