@@ -51,4 +51,5 @@ nav:
   - Gallery: gallery.md
   - How it works: how-it-works.md
   - Reference: reference.md
+  - Performance: performance.md
   - Limits: limits.md

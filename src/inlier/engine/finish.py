@@ -30,7 +30,7 @@ from inlier.linalg.dense import fill
 MOST_SWEEPS = 6
 SETTLED_STEP = 4.0  # In standard errors per parameter. What a Newton step this long leaves is lost in the noise.
 SETTLED_EPIPOLAR_STEP = 0.4  # Wrong matches far along their lines hold the model back, so the steps fall short.
-SANDWICH_ROWS, MOST_THINNING = 2500, 4
+SANDWICH_ROWS, MOST_THINNING = 4000, 2
 MOST_FADING = 0.7
 ROUNDING_MARGIN = 8.0
 
