@@ -33,7 +33,8 @@ def run(code, env):
 )
 def test_ctrl_c_ends_a_compiled_loop(subprocess_env, call):
     code = f"""
-        import threading, numpy as np, inlier
+        import signal, threading, numpy as np, inlier
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
         noise = tuple(np.random.default_rng(0).uniform(0, 1000, (2, 5000, 2)))
         inlier.fit('homography', *noise, threshold=1, method=inlier.Ransac(max_trials=999))
         endless = dict(threshold=1e-3, method=inlier.Ransac(max_trials=10**15))
