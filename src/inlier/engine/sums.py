@@ -100,7 +100,7 @@ def _add_normal(job: Job, first: int, slopes_address: int, roots: Floats) -> Non
 
 @stage
 def _add_sandwich(job: Job, first: int, kept: Floats, fading: Floats, copies: float) -> None:
-    """Add so many copies of the block's share of the sandwich covariance, from what `_add_normal` left in `products`."""
+    """Add so many copies of the block's share of the sandwich, from what `_add_normal` left in `products`."""
     count, free = len(kept), job.free
     products = floats_at(job.products, (free + 1, job.residual_size, count))
     gradients = floats_at(job.products + 8 * BLOCK * job.residual_size * (free + 1), (free, count))
