@@ -74,14 +74,14 @@ def find_structure(job: Job) -> None:
 
 
 @scalar_stage
-def fit_automatically(job: Job, residuals: Floats, inliers: Flags) -> int:
-    """A whole fit in one call, and so outside the interpreter lock. Returns the number of finite rows."""
+def fit_automatically(job: Job, residuals: Floats, inliers: Flags) -> None:
+    """A whole fit in one call, and so outside the interpreter lock."""
     find_structure(job)
     if job.verdict in (TOO_FEW_ROWS, DEGENERATE):
-        return 0
+        return
     for _ in range(MOST_SWEEPS if job.usable > job.capacity else 0):
         sweep(job, 0, job.length, 1)
         if absorb(job):
             break
     publish(job)
-    return label(job, 0, residuals, inliers)
+    label(job, 0, residuals, inliers)

@@ -133,9 +133,9 @@ def publish(job: Job) -> None:
 
 
 @stage
-def label(job: Job, start: int, residuals: Floats, inliers: Flags) -> int:
-    """Write the residuals of `raw_vector` and the inliers for the rows from `start` on. Returns the finite rows."""
-    finite_rows, dimension, boundary = 0, job.residual_size, job.raw_boundary
+def label(job: Job, start: int, residuals: Floats, inliers: Flags) -> None:
+    """Write the residuals of `raw_vector` and the inliers for the rows from `start` on."""
+    dimension, boundary = job.residual_size, job.raw_boundary
     errors = blocked(job.errors, dimension, job)
     for done in range(0, len(residuals), job.capacity):
         load_stretch(job, start + done, start + min(done + job.capacity, len(residuals)), True)
@@ -154,12 +154,10 @@ def label(job: Job, start: int, residuals: Floats, inliers: Flags) -> int:
                 value = value if value == value else math.inf
                 values[row] = value if finite[row] else math.nan
                 marks[row] = abs(values[row]) <= boundary
-                finite_rows += finite[row] > 0
             if job.table_root_weights:
                 root_weight = floats_at(job.table_root_weights + 8 * (start + done + first), count)
                 for row in range(count):
                     marks[row] = (abs(values[row]) * root_weight[row] <= boundary) & (root_weight[row] > 0)
-    return finite_rows
 
 
 @stage(math=REORDERED)

@@ -8,8 +8,8 @@ from typing import Any
 
 from numba import types
 
-from inlier.compiled import Floats, Matrix, compile_callback, floats_at, record_viewer, routine
-from inlier.engine.job import BLOCK, COMMON_SCALE, Job
+from inlier.compiled import Floats, Matrix, compile_callback, floats_at, routine
+from inlier.engine.job import BLOCK, COMMON_SCALE, Job, job_at
 from inlier.engine.randomness import draw_small_sample
 
 SOLVE, ERRORS, JACOBIANS, STEP, REFRAME, LIMITS = range(6)
@@ -23,7 +23,6 @@ SOLVER_BUDGET, LEAST_MAX_TRIALS = 2e7, 100
 _POINTER = types.CPointer(types.float64)
 KERNEL_SIGNATURE = types.int64(types.int64, types.int64, _POINTER, _POINTER, _POINTER, types.int64)
 _SIZE_NAMES = ("columns", "sample_size", "residual_size", "free", "size", "solutions")
-_job_at = record_viewer(Job)
 
 
 @routine(inline=True)
@@ -173,7 +172,7 @@ def _compile(routines: Routines, sizes: tuple[int, ...]) -> int:
     clamp, limits, fixed = routines.clamp, routines.limits, sizes[0] > 0
 
     def kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
-        job = _job_at(job_address)
+        job = job_at(job_address)
         columns, sample_size, residual_size, free, size, solutions = (
             sizes if fixed else (job.columns, job.sample_size, job.residual_size, job.free, job.size, job.solutions)
         )

@@ -16,6 +16,7 @@ from inlier.compiled import (
     check_signals,
     floats_at,
     record,
+    record_viewer,
     routine,
     scalar_stage,
     stage,
@@ -144,6 +145,7 @@ class Job(ctypes.Structure):
     end: int
 
 
+job_at = record_viewer(Job)  # In compiled code, the job at an address.
 JOB_WORDS = ctypes.sizeof(Job) // 8
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from inlier.compiled import STRICT, Floats, address_of, compile_callback, floats_at, integers_at, routine, stage
+from inlier.compiled import STRICT, Floats, address_of, compile_callback, floats_at, routine, stage
 from inlier.engine.geometry import ERRORS, JACOBIANS, KERNEL_SIGNATURE, NO_SOLVER, SOLVE, STEP, UNCLAMPED
-from inlier.engine.job import BLOCK, Job
+from inlier.engine.job import BLOCK, job_at
 from inlier.linalg.dense import copy_into, fill
 from inlier.linalg.exponential import exponential
 
@@ -23,7 +23,6 @@ KINDS = (*LEAVES, *BINARY, *UNARY)  # The names of NumPy's and SciPy's functions
 CONSTANT, PARAMETER, COLUMN, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER = range(len(LEAVES) + len(BINARY))
 NEGATIVE, ABSOLUTE, SQRT, EXP, EXPM1, LOG, LOG1P, SIN, COS, TANH, ARCTAN, ERF = range(POWER + 1, len(KINDS))
 
-_COLUMNS, _FREE, _SIZE = (getattr(Job, name).offset // 8 for name in ("columns", "free", "size"))
 _BY_ROW, _BY_PARAMETER = 1, 2  # What an operation's value depends on.
 
 
@@ -142,11 +141,11 @@ def _run(vector: Floats, free: int, columns: int, given: int, result: int, count
 
 
 def _tape_kernels(request: int, job_address: int, model: Any, given: Any, result: Any, count: int) -> int:
-    job = integers_at(job_address, _SIZE + 1)
-    free, vector = job[_FREE], floats_at(model, job[_SIZE])
+    job = job_at(job_address)
+    free, vector = job.free, floats_at(model, job.size)
     if request in (ERRORS, JACOBIANS):
         addresses = address_of(floats_at(given, 1)), address_of(floats_at(result, 1))
-        _run(vector, free, job[_COLUMNS], addresses[0], addresses[1], count, request == JACOBIANS)
+        _run(vector, free, job.columns, addresses[0], addresses[1], count, request == JACOBIANS)
     elif request == STEP:
         delta, moved = floats_at(given, free), floats_at(result, free)
         for entry in range(free):

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Floats, floats_at, stage
+from inlier.engine.job import job_at
 from inlier.engine.layout import principal_axes
 from inlier.fitting.many.parts import (
     BASIS,
@@ -21,7 +22,6 @@ from inlier.fitting.many.parts import (
     SQUARED,
     UNREST,
     VARIANCE,
-    job_at,
     layer,
     log_likelihood,
     pick_members,

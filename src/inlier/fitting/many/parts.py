@@ -16,12 +16,11 @@ from inlier.compiled import (
     address_of,
     floats_at,
     integers_at,
-    record_viewer,
     routine,
     singles_at,
     stage,
 )
-from inlier.engine.job import BLOCK, GIVEN_WEIGHTS, Job
+from inlier.engine.job import BLOCK, GIVEN_WEIGHTS, Job, job_at
 from inlier.engine.losses import STUDENT_DOF, law, peak_density
 from inlier.engine.optimiser import iterate
 from inlier.engine.probability import half_power
@@ -42,8 +41,6 @@ SLACK = 0.03  # A membership is smoothed anew only once it has changed by this s
 RESTING = 0.02  # A part whose members and scale change by less than this share is not refitted.
 COMPLEXITY = 0.05  # Nats that each member pays for each parameter more than the simplest model has.
 MOST_SQUARE = 1e20  # Over the least variance, it still fits a float32.
-
-job_at = record_viewer(Job)
 
 
 @routine(inline=True, allocates=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Floats, Indices, Matrix, floats_at, integers_at, routine, singles_at, stage
-from inlier.engine.job import FAR, Job
+from inlier.engine.job import FAR, Job, job_at
 from inlier.engine.randomness import random_below, random_share
 from inlier.engine.requests import copy_vector, measure, solve_sample
 from inlier.engine.sampling import load_sample
@@ -20,7 +20,6 @@ from inlier.fitting.many.parts import (
     UNREST,
     VARIANCE,
     exchange_rows,
-    job_at,
     layer,
     log_likelihood,
     measure_part,

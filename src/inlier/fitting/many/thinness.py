@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from inlier.compiled import REORDERED, Floats, Indices, Matrix, floats_at, integers_at, singles_at, stage
-from inlier.engine.job import BLOCK, SHAPE, blocked
+from inlier.engine.job import BLOCK, SHAPE, blocked, job_at
 from inlier.engine.layout import principal_axes
-from inlier.fitting.many.parts import JOB, MEMBER, OWN, SQUARED, VARIANCE, job_at, layer, measure_part, pick_members
+from inlier.fitting.many.parts import JOB, MEMBER, OWN, SQUARED, VARIANCE, layer, measure_part, pick_members
 from inlier.fitting.many.scene import Scene
 
 PROBES = 32
